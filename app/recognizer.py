@@ -23,7 +23,7 @@ from lipbus.nodes.media.frames import grey, mix_down
 
 Streams = Literal["both", "audio", "video"]
 StrPath = str | PathLike[str]
-GATHERED_NS = 200_000_000
+GATHERED_NS, MOST_GATHERED = 200_000_000, 500
 """Until a command nears its end, input is worked through in batches this long, which is cheaper."""
 
 
@@ -118,7 +118,7 @@ class Stream:
         self._model, self._pipeline, self._modalities = model, pipeline, modalities
         self._sound_since_ns = self._samples = self._rate = 0
         self._pieces: list[Sound | Frame] = []
-        self._is_closing = self._is_finished = False
+        self._is_finished = False
 
     def feed_sound(
         self, samples: NDArray[Any], rate: int, time: float | None = None
@@ -178,7 +178,8 @@ class Stream:
         self._pieces.append(piece)
         until_ns = piece.end_ns if isinstance(piece, Sound) else piece.time_ns
         is_due = abs(until_ns - self._pieces[0].time_ns) >= GATHERED_NS
-        return self._catch_up() if is_due or self._is_closing or len(self._pieces) > 500 else []
+        is_due |= len(self._pieces) > MOST_GATHERED
+        return self._catch_up() if is_due or self._pipeline.tail.decoder.is_closing else []
 
     def _catch_up(self, ending: Sequence[Modality] = ()) -> list[Event]:
         pieces, self._pieces, extractor = self._pieces, [], self._pipeline.extractor
@@ -186,7 +187,6 @@ class Stream:
             ticks = [tick for piece in pieces for tick in extractor.push(piece)]
             events = self._pipeline.classify(ticks + [t for m in ending for t in extractor.end(m)])
             events += self._pipeline.flush() if ending else []
-        self._is_closing = self._pipeline.tail.decoder.is_closing
         return events
 
 

@@ -139,10 +139,8 @@ class Decoder:
 
     def _end_if_over(self, path: Path) -> list[Event]:
         roles = {self._search.roles[state] for state in path.states[-END_SILENCE:]}
-        stop, needed = (
-            path.spans[-1].stop,
-            END_SILENCE if roles == {Role.SILENCE_AFTER} else END_GARBAGE,
-        )
+        needed = END_SILENCE if roles == {Role.SILENCE_AFTER} else END_GARBAGE
+        stop = path.spans[-1].stop
         if self._search.may_continue([span.word for span in path.spans]):
             needed = END_IF_MAY_CONTINUE
         if len(self._history) - stop < needed:

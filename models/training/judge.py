@@ -9,7 +9,14 @@ from msgspec.structs import replace
 from sklearn.linear_model import LogisticRegression
 
 from lipbus.models.arrays import Floats, Ints
-from lipbus.models.decoding.judge import MOST_MARGIN, UTTERANCE_SIGNS, WORD_SIGNS, Evidence, Judge
+from lipbus.models.decoding.judge import (
+    MOST_MARGIN,
+    SHORT_TICKS,
+    UTTERANCE_SIGNS,
+    WORD_SIGNS,
+    Evidence,
+    Judge,
+)
 from lipbus.models.decoding.search import Search
 from lipbus.models.decoding.stage import Decoder
 from lipbus.models.fusion.stage import Fuser
@@ -24,7 +31,7 @@ CLEAN_COUNTS = 3.0
 """How many times a clean command counts against one under hardship."""
 FALSE_COUNTS = {False: (2.5, 0.2), True: (0.4, 0.2)}
 """The same for a false one, by whether lips are in view: when strict, and when lenient."""
-LONG_TICKS, SHORT_TICKS = 35, 15
+LONG_TICKS = 35
 FEWEST_FALSE = 20
 GARBAGE_MARGIN = 1.6
 STILL_SHARE = 0.4
