@@ -4,9 +4,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from lipbus.models.errors import InputError
-    from lipbus.models.ticks import Event, Word
-    from lipbus.recognizer import Recognizer, Stream, load
+    from lipbus.api.recognizer import Recognizer, Stream, load
+    from lipbus.models.base.errors import InputError
+    from lipbus.models.base.ticks import Event, Word
 
 __all__ = ["Event", "InputError", "Recognizer", "Stream", "Word", "load"]
 
@@ -15,5 +15,9 @@ def __getattr__(name: str) -> object:
     """Imports on first use, so that `lipbus --help` need not wait for NumPy and OpenCV."""
     if name not in __all__:
         raise AttributeError(f"module 'lipbus' has no attribute {name!r}")
-    homes = {"InputError": "models.errors", "Event": "models.ticks", "Word": "models.ticks"}
-    return getattr(importlib.import_module(f"lipbus.{homes.get(name, 'recognizer')}"), name)
+    homes = {
+        "InputError": "models.base.errors",
+        "Event": "models.base.ticks",
+        "Word": "models.base.ticks",
+    }
+    return getattr(importlib.import_module(f"lipbus.{homes.get(name, 'api.recognizer')}"), name)

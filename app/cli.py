@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from lipbus.models.errors import GraphError, InputError
+from lipbus.models.base.errors import GraphError, InputError
 from lipbus.protocol.errors import RecordingError
 
 COMMANDS = [

@@ -25,9 +25,9 @@ from common import (
 )
 from peers import noises
 
+from lipbus.clips.manifest import Clip
 from lipbus.launch.pool import spread
-from lipbus.manifest import Clip
-from lipbus.models.ticks import Frame
+from lipbus.models.base.ticks import Frame
 from lipbus.models.training import noise
 from lipbus.nodes.media.writer import write_clip
 

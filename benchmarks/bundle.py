@@ -28,9 +28,9 @@ from common import (
 )
 from peers import peer
 
+from lipbus.clips.layouts import GRID_SLOTS
+from lipbus.clips.manifest import Clip, read_manifest
 from lipbus.evaluation.noises import find_noise
-from lipbus.layouts import GRID_SLOTS
-from lipbus.manifest import Clip, read_manifest
 
 BUNDLED = HERE.parent / "models" / "bundled"
 ACCENTS = ["en-gb", "en-gb-x-rp", "en-gb-x-gbclan", "en-gb-x-gbcwmd", "en-gb-scotland", "en-us"]

@@ -18,10 +18,10 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import av
 import numpy as np
 
+from lipbus.clips.manifest import Clip, read_manifest, write_manifest
 from lipbus.evaluation.results import table
-from lipbus.manifest import Clip, read_manifest, write_manifest
-from lipbus.models.arrays import Floats
-from lipbus.models.scoring import count_errors, pair_up
+from lipbus.models.base.arrays import Floats
+from lipbus.models.language.scoring import count_errors, pair_up
 from lipbus.models.training.takes import waveform
 
 HERE = Path(__file__).resolve().parent

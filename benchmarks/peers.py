@@ -21,9 +21,9 @@ from common import (
     work,
 )
 
+from lipbus.clips.manifest import Clip
 from lipbus.evaluation.noises import find_noise
 from lipbus.evaluation.results import table
-from lipbus.manifest import Clip
 
 
 def peer(name: str, grammar: Path, clips: Sequence[Clip]) -> Measured:

@@ -21,8 +21,8 @@ from common import (
 )
 
 import lipbus as api
-from lipbus.layouts import GRID_SLOTS
-from lipbus.manifest import Clip
+from lipbus.clips.layouts import GRID_SLOTS
+from lipbus.clips.manifest import Clip
 
 HEADER = ["seconds", "CPU seconds", "peak MB"]
 

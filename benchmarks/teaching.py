@@ -22,7 +22,7 @@ from common import (
     work,
 )
 
-from lipbus.manifest import Clip, read_manifest
+from lipbus.clips.manifest import Clip, read_manifest
 
 DEV = DATA / "grid" / "dev.csv"
 STREAMS = ("both", "audio", "video")

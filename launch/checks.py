@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from lipbus.launch.graph import Graph, Member
 from lipbus.launch.kinds import External
-from lipbus.models.errors import InputError
-from lipbus.models.settings import unknown
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.settings import unknown
 from lipbus.nodes.node import Source
 
 

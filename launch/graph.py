@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, field, structs
 
 from lipbus.launch.kinds import External, node_class
-from lipbus.models.errors import InputError
-from lipbus.models.settings import Table, convert, read_table, tidy, tidy_keys, unknown
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.settings import Table, convert, read_table, tidy, tidy_keys, unknown
 from lipbus.nodes.features import FeaturesNode
 from lipbus.nodes.node import Node, Source
 from lipbus.protocol.messages import TOPIC_TYPES, Message, Words

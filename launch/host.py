@@ -10,8 +10,8 @@ import msgspec
 
 from lipbus.launch.graph import Graph
 from lipbus.launch.supervisor import Supervisor
-from lipbus.models.errors import GraphError, InputError
-from lipbus.models.settings import Table
+from lipbus.models.base.errors import GraphError, InputError
+from lipbus.models.base.settings import Table
 
 
 class Orders(msgspec.Struct):

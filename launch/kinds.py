@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-from lipbus.models.errors import InputError
-from lipbus.models.settings import tidy, unknown
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.settings import tidy, unknown
 from lipbus.nodes.audio_svm import AudioSvm
 from lipbus.nodes.camera import Camera
 from lipbus.nodes.decoder import Decoder

@@ -15,8 +15,8 @@ from typing import Any
 
 from lipbus.launch.graph import Member
 from lipbus.launch.processes import PROCESSES, name_this_process, wait_for_orphanhood
-from lipbus.models.errors import GraphError, InputError
-from lipbus.models.threads import one_thread
+from lipbus.models.base.errors import GraphError, InputError
+from lipbus.models.base.threads import one_thread
 from lipbus.nodes.loop import Links, Loop, StopRequested
 from lipbus.nodes.node import Context
 from lipbus.protocol.clocks import RemoteClock

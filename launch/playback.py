@@ -6,9 +6,9 @@ from difflib import SequenceMatcher
 
 from lipbus.launch.kinds import STAGES
 from lipbus.launch.standard import DEPTHS, STARTS
-from lipbus.models.errors import InputError
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.settings import Table, unknown
 from lipbus.models.model import Model
-from lipbus.models.settings import Table, unknown
 from lipbus.protocol.messages import Message, Words
 from lipbus.protocol.recordings import Recording
 

@@ -9,8 +9,8 @@ from functools import partial
 from typing import TypeVar
 
 from lipbus.launch.processes import PROCESSES, wait_for_orphanhood
-from lipbus.models.errors import GraphError
-from lipbus.models.threads import cores, one_thread
+from lipbus.models.base.errors import GraphError
+from lipbus.models.base.threads import cores, one_thread
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

@@ -23,7 +23,7 @@ from lipbus.launch.graph import Graph
 from lipbus.launch.host import Orders
 from lipbus.launch.supervisor import Supervisor
 from lipbus.launch.wiring import CHANNELS
-from lipbus.models.errors import GraphError, InputError
+from lipbus.models.base.errors import GraphError, InputError
 from lipbus.models.model_file import find_model
 from lipbus.nodes.capture import Capture
 from lipbus.protocol.messages import End, Words

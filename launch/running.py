@@ -11,7 +11,7 @@ import zmq
 
 from lipbus.launch.graph import Graph
 from lipbus.launch.wiring import Wiring
-from lipbus.models.errors import InputError
+from lipbus.models.base.errors import InputError
 from lipbus.protocol.codec import STATUS_PREFIX, decode
 from lipbus.protocol.messages import Message, SwitchGrammar
 from lipbus.protocol.requests import Asker

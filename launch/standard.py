@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 
 from lipbus.launch.graph import SHIPPED, Graph, read_graph
+from lipbus.models.base.settings import Table, unknown
 from lipbus.models.model import Model
-from lipbus.models.settings import Table, unknown
 
 CAPTURES = {"audio": "microphone", "video": "camera"}
 DEPTHS = {"picture": 0, "sound": 0, "features": 1, "posteriors": 2, "likelihoods": 3, "words": 4}

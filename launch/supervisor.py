@@ -17,9 +17,9 @@ from lipbus.launch.checks import check
 from lipbus.launch.graph import CONSOLE, Graph, Member
 from lipbus.launch.node_process import NodeProcess
 from lipbus.launch.wiring import Wiring
-from lipbus.models.errors import GraphError, InputError
+from lipbus.models.base.errors import GraphError, InputError
+from lipbus.models.base.settings import unknown
 from lipbus.models.model_file import load_model
-from lipbus.models.settings import unknown
 from lipbus.nodes.node import Context, Source
 from lipbus.protocol.clocks import Clock, wall_offset_ns
 from lipbus.protocol.messages import Close, End, Reply, Words

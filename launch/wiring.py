@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lipbus.launch.graph import CONSOLE, Graph, Member
 from lipbus.launch.kinds import External
-from lipbus.models.errors import InputError
+from lipbus.models.base.errors import InputError
 from lipbus.nodes.features import FeaturesNode
 from lipbus.nodes.loop import Links
 from lipbus.protocol.sockets import Endpoint, read_key

@@ -5,14 +5,14 @@ from functools import cached_property
 
 import msgspec
 
-from lipbus.models.classifiers.stage import StreamModel
-from lipbus.models.decoding.judge import Judge
-from lipbus.models.decoding.search import Search
-from lipbus.models.features.mouth_track import Roi
-from lipbus.models.fusion.gate import Gate
-from lipbus.models.grammar import Grammar
+from lipbus.models.frontends.timeline.mouth_track import Roi
+from lipbus.models.language.grammar import Grammar
+from lipbus.models.language.units import Units
 from lipbus.models.recipe import Recipe
-from lipbus.models.units import Units
+from lipbus.models.stages.classifier.stage import StreamModel
+from lipbus.models.stages.decoder.judge import Judge
+from lipbus.models.stages.decoder.search import Search
+from lipbus.models.stages.fusion.gate import Gate
 
 
 class Report(msgspec.Struct):

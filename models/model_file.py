@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from lipbus.models.arrays import Stored
-from lipbus.models.errors import InputError
-from lipbus.models.files import written_whole
+from lipbus.models.base.arrays import Stored
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.files import written_whole
 from lipbus.models.model import Model
 from lipbus.models.pipeline import rehearse
 

@@ -6,17 +6,17 @@ from typing import TypeVar
 
 import numpy as np
 
-from lipbus.models.classifiers.stage import Classifier
-from lipbus.models.decoding.search import Search
-from lipbus.models.decoding.stage import Decoder
-from lipbus.models.features.grid import drain
-from lipbus.models.features.lips import CROP_SIZE
-from lipbus.models.features.sound import WINDOWS
-from lipbus.models.features.stage import Describer, FeatureExtractor
-from lipbus.models.fusion.stage import Fuser
+from lipbus.models.base.ticks import MODALITIES, Event, Features, Frame, Modality, Posteriors, Sound
+from lipbus.models.frontends.lips import CROP_SIZE
+from lipbus.models.frontends.sound import WINDOWS
+from lipbus.models.frontends.timeline.grid import drain
 from lipbus.models.model import Model
 from lipbus.models.recipe import Weight
-from lipbus.models.ticks import MODALITIES, Event, Features, Frame, Modality, Posteriors, Sound
+from lipbus.models.stages.classifier.stage import Classifier
+from lipbus.models.stages.decoder.search import Search
+from lipbus.models.stages.decoder.stage import Decoder
+from lipbus.models.stages.features import Describer, FeatureExtractor
+from lipbus.models.stages.fusion.stage import Fuser
 
 PATIENCE_NS = 2 * 10**9
 T = TypeVar("T")

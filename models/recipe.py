@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from lipbus.models.errors import InputError
-from lipbus.models.features.mouth_track import Area
-from lipbus.models.settings import convert, read_table, tidy, tidy_keys, unknown
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.settings import convert, read_table, tidy, tidy_keys, unknown
+from lipbus.models.frontends.timeline.mouth_track import Area
 
 SHIPPED = Path(__file__).with_name("recipes")
 Weight = Annotated[float, Meta(ge=0, le=1)] | Literal["auto", "dispersion"]

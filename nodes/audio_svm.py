@@ -1,6 +1,6 @@
 """Features in, the sound's posteriors out."""
 
-from lipbus.models.classifiers.stage import Classifier
+from lipbus.models.stages.classifier.stage import Classifier
 from lipbus.nodes.stage import StageNode
 from lipbus.protocol.messages import Features, Posteriors
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from lipbus.models.ticks import Frame
+from lipbus.models.base.ticks import Frame
 from lipbus.nodes.capture import Capture
 from lipbus.nodes.devices.webcam import watch
 from lipbus.nodes.media.files import Media

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta
 
-from lipbus.models.errors import InputError
+from lipbus.models.base.errors import InputError
 from lipbus.nodes.media.files import Media
 from lipbus.nodes.node import Context, Source
 from lipbus.protocol.messages import End, Message

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import msgspec
 
-from lipbus.models.decoding import stage
-from lipbus.models.decoding.search import Search
-from lipbus.models.grammar import Grammar
-from lipbus.models.ticks import Event
+from lipbus.models.base.ticks import Event
+from lipbus.models.language.grammar import Grammar
+from lipbus.models.stages.decoder import stage
+from lipbus.models.stages.decoder.search import Search
 from lipbus.nodes.node import Context
 from lipbus.nodes.stage import StageNode
 from lipbus.protocol.messages import Likelihoods, Message, SwitchGrammar, Words

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from lipbus.models import ticks
-from lipbus.models.errors import InputError
-from lipbus.models.features.stage import FeatureExtractor
+from lipbus.models.base import ticks
+from lipbus.models.base.errors import InputError
+from lipbus.models.stages.features import FeatureExtractor
 from lipbus.nodes.node import Context, Node
 from lipbus.protocol.messages import End, Features, Message, Picture, Sound
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from lipbus.models.fusion.stage import Fuser
+from lipbus.models.base.ticks import MODALITIES, Modality
 from lipbus.models.recipe import Weight
-from lipbus.models.ticks import MODALITIES, Modality
+from lipbus.models.stages.fusion.stage import Fuser
 from lipbus.nodes.node import Context
 from lipbus.nodes.stage import StageNode
 from lipbus.protocol.messages import End, Likelihoods, Message, Posteriors

@@ -8,7 +8,7 @@ from typing import Any
 
 import zmq
 
-from lipbus.models.errors import InputError
+from lipbus.models.base.errors import InputError
 from lipbus.nodes.node import Context, Node, Source
 from lipbus.protocol.codec import encode
 from lipbus.protocol.messages import Close, End, Message, Reply, Status

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from lipbus.models import ticks
+from lipbus.models.base import ticks
 from lipbus.nodes.capture import Capture
 from lipbus.nodes.devices.portaudio import record
 from lipbus.nodes.media.files import Media

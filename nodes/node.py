@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from lipbus.models.errors import InputError
+from lipbus.models.base.errors import InputError
 from lipbus.models.model import Model
 from lipbus.protocol.clocks import Clock
 from lipbus.protocol.messages import End, Message

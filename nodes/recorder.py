@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 
-from lipbus.models.errors import InputError
+from lipbus.models.base.errors import InputError
 from lipbus.nodes.node import Context, Node
 from lipbus.protocol.messages import TOPIC_TYPES, End, Message
 from lipbus.protocol.recordings import Description, RecordingWriter

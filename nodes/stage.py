@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, ClassVar, Protocol
 
-from lipbus.models.errors import InputError
+from lipbus.models.base.errors import InputError
 from lipbus.nodes.node import Context, Node
 from lipbus.protocol.messages import End, Message
 

@@ -106,8 +106,13 @@ class Words(Message, kw_only=True):
     confidence: Share
     """The probability that `text` is a command and is right in every word."""
     audio_weight: Share
-    slots: dict[str, str]
+    slots: dict[str, str | int]
     words: list[Word]
+    intent: str = ""
+    """For a final, the public rule or the phrase list's section that allows `text`."""
+    decided_by: Literal["sound", "lips", "both"] = "sound"
+    reason: str = ""
+    """Why a rejected utterance was not taken for a command."""
 
 
 class End(Message, kw_only=True):

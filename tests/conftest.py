@@ -8,8 +8,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support import DATA, TALKER_MODEL, need
 
+from lipbus.clips.manifest import Clip
 from lipbus.demo import talker
-from lipbus.manifest import Clip
 from lipbus.models.model_file import load_model
 from lipbus.nodes.media.writer import write_clip
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from support import TALKER_MODEL, events, ffmpeg, finals, lipbus, texts
 
+from lipbus.clips.manifest import Clip, write_manifest
 from lipbus.demo import talker
-from lipbus.manifest import Clip, write_manifest
 from lipbus.models.model_file import load_model
 from lipbus.nodes.media.writer import write_clip
 

@@ -5,12 +5,12 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from lipbus.models.decoding.search import Search
-from lipbus.models.decoding.stage import Decoder
-from lipbus.models.errors import InputError
-from lipbus.models.fusion.stage import Fuser
-from lipbus.models.grammar import Grammar
-from lipbus.models.ticks import Likelihoods, Posteriors, tick_time
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.ticks import Likelihoods, Posteriors, tick_time
+from lipbus.models.language.grammar import Grammar
+from lipbus.models.stages.decoder.search import Search
+from lipbus.models.stages.decoder.stage import Decoder
+from lipbus.models.stages.fusion.stage import Fuser
 
 
 def plant(model, *parts):

@@ -10,10 +10,10 @@ import pytest
 from stage import Camera, Microphone
 from support import TALKER_MODEL, Running, events, lipbus, need, need_programs, texts
 
+from lipbus.clips.manifest import Clip, read_manifest
 from lipbus.demo import talker
-from lipbus.manifest import Clip, read_manifest
-from lipbus.models.errors import InputError
-from lipbus.models.ticks import Sound
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.ticks import Sound
 from lipbus.models.training.takes import waveform
 from lipbus.nodes.devices import portaudio
 from lipbus.nodes.devices.timing import Timestamper

@@ -4,12 +4,12 @@ import python_speech_features
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lipbus.manifest import Clip
-from lipbus.models.features import sound
-from lipbus.models.features.grid import Grid, drain
-from lipbus.models.features.stage import Describer
+from lipbus.clips.manifest import Clip
+from lipbus.models.base.ticks import MODALITIES, Frame, Sound, tick_time
+from lipbus.models.frontends import sound
+from lipbus.models.frontends.timeline.grid import Grid, drain
 from lipbus.models.recipe import Recipe
-from lipbus.models.ticks import MODALITIES, Frame, Sound, tick_time
+from lipbus.models.stages.features import Describer
 from lipbus.models.training.takes import waveform
 
 WINDOW, SECOND = 200, 10**9

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lipbus.models.errors import InputError
-from lipbus.models.grammar import Grammar
+from lipbus.models.base.errors import InputError
+from lipbus.models.language.grammar import Grammar
 
 # Each grammar comes with a regular expression for the same language, as the oracle.
 expansions = st.recursive(

@@ -3,7 +3,7 @@ from support import ROOT, TALKER_MODEL, events, graph_text, lipbus, playing, tex
 
 from lipbus.launch.checks import check
 from lipbus.launch.graph import SHIPPED, Graph, read_graph
-from lipbus.models.errors import InputError
+from lipbus.models.base.errors import InputError
 
 GOOD = graph_text('files = ["a.mp4"]')
 

@@ -43,7 +43,11 @@ def test_the_wheel_lists_every_package():
 
 @pytest.mark.parametrize(
     ("module", "heavy"),
-    [("lipbus.cli", "numpy"), ("lipbus.graphs", "scipy"), ("lipbus.recognizer", "scipy")],
+    [
+        ("lipbus.cli", "numpy"),
+        ("lipbus.console.graphs", "scipy"),
+        ("lipbus.api.recognizer", "scipy"),
+    ],
 )
 def test_heavy_libraries_are_not_loaded_before_they_are_needed(module, heavy):
     code = f"import sys, {module}; sys.exit({heavy!r} in sys.modules)"

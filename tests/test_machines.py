@@ -20,7 +20,7 @@ from support import (
     playing,
 )
 
-from lipbus.manifest import Clip, write_manifest
+from lipbus.clips.manifest import Clip, write_manifest
 from lipbus.protocol.messages import End
 from lipbus.protocol.recordings import Recording
 

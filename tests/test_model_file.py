@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import TALKER_MODEL
 
-from lipbus.models.errors import InputError
-from lipbus.models.files import written_whole
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.files import written_whole
 from lipbus.models.model_file import BUNDLED, load_model, save_model
 
 

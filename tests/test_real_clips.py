@@ -11,10 +11,10 @@ from support import events, ffmpeg, texts
 from support import lipbus as command
 
 import lipbus
-from lipbus.manifest import Clip, read_manifest, write_manifest
-from lipbus.models.features.mouth_track import MouthTrack
-from lipbus.models.threads import one_thread
-from lipbus.models.ticks import Frame
+from lipbus.clips.manifest import Clip, read_manifest, write_manifest
+from lipbus.models.base.threads import one_thread
+from lipbus.models.base.ticks import Frame
+from lipbus.models.frontends.timeline.mouth_track import MouthTrack
 from lipbus.models.training.offset import estimate_offset
 from lipbus.models.training.takes import make_take, waveform
 

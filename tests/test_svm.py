@@ -10,11 +10,11 @@ from sklearn.metrics import hinge_loss
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
-from lipbus.models.classifiers.calibration import couple
-from lipbus.models.classifiers.front import Front, RunningMean
-from lipbus.models.classifiers.stage import Classifier
+from lipbus.models.base.ticks import Features, tick_time
 from lipbus.models.recipe import ClassifierSettings
-from lipbus.models.ticks import Features, tick_time
+from lipbus.models.stages.classifier.calibration import couple
+from lipbus.models.stages.classifier.front import Front, RunningMean
+from lipbus.models.stages.classifier.stage import Classifier
 from lipbus.models.training.fronts import Table, discriminants, indicator
 from lipbus.models.training.hinge import fit_hinge, fit_sigmoids
 from lipbus.models.training.landmarks import fit_landmarks, fit_squares, kernel_map

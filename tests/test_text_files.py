@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lipbus.layouts import find_clips
-from lipbus.manifest import Clip, read_manifest, write_manifest
-from lipbus.models.errors import InputError
+from lipbus.clips.layouts import find_clips
+from lipbus.clips.manifest import Clip, read_manifest, write_manifest
+from lipbus.console.output import printable, srt, vtt
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.text import words_of
+from lipbus.models.base.ticks import Event
+from lipbus.models.language.lexicon import parse_lexicon
 from lipbus.models.recipe import Recipe, read_recipe
-from lipbus.models.text import words_of
-from lipbus.models.ticks import Event
-from lipbus.models.training.lexicon import parse_lexicon
-from lipbus.output import printable, srt, vtt
 
 CLEAN = "path,text,start\na.wav,lights on,0.5\nsub/b c.wav,stop,\n"
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lipbus.models.decoding.viterbi import Chain, Trellis, trace
+from lipbus.models.stages.decoder.viterbi import Chain, Trellis, trace
 from lipbus.models.training.alignment import align, spell
 from lipbus.models.training.takes import Take
 

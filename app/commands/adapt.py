@@ -20,15 +20,15 @@ def command(
     seed: options.Seed = 0,
 ) -> None:
     """Fit a model to a new person, camera or day, from utterances without transcripts."""
-    from lipbus.manifest import Clip, read_manifest
-    from lipbus.models.features.sound_track import RATE
-    from lipbus.models.files import check_output
+    from lipbus.clips.manifest import Clip, read_manifest
+    from lipbus.clips.takes import load_takes
+    from lipbus.models.base.files import check_output
+    from lipbus.models.base.threads import cores
+    from lipbus.models.base.ticks import Sound
+    from lipbus.models.frontends.timeline.sound_track import RATE
     from lipbus.models.model_file import find_model, load_model, save_model
-    from lipbus.models.threads import cores
-    from lipbus.models.ticks import Sound
     from lipbus.models.training.adapt import adapt
     from lipbus.models.training.takes import make_take
-    from lipbus.takes import load_takes
     from lipbus.teaching.enrolment import ask
     from lipbus.teaching.studio import Studio
 

@@ -21,8 +21,8 @@ def command(
     import itertools
     import time
 
-    from lipbus.models.errors import InputError
-    from lipbus.models.ticks import Frame, Sound
+    from lipbus.models.base.errors import InputError
+    from lipbus.models.base.ticks import Frame, Sound
     from lipbus.models.training.takes import make_take
     from lipbus.nodes.devices.portaudio import microphones
     from lipbus.nodes.devices.webcam import cameras

@@ -19,13 +19,13 @@ def command(
     seed: options.Seed = 0,
 ) -> None:
     """Record your own commands and train a model. Run it again to resume, or to add phrases."""
-    from lipbus.models.files import check_output
-    from lipbus.models.grammar import Grammar
+    from lipbus.models.base.files import check_output
+    from lipbus.models.base.threads import one_thread
+    from lipbus.models.language.grammar import Grammar
     from lipbus.models.recipe import read_recipe
-    from lipbus.models.threads import one_thread
     from lipbus.teaching.enrolment import Takes, record_takes
     from lipbus.teaching.studio import Studio
-    from lipbus.training import train_and_save
+    from lipbus.teaching.training import train_and_save
 
     grammar = Grammar.read(phrases)
     check_output(output, [phrases])

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from lipbus.commands import options
-from lipbus.models.errors import InputError
+from lipbus.models.base.errors import InputError
 
 
 def command(
@@ -53,20 +53,20 @@ def command(
     """Measure word and sentence error, in quiet and in noise."""
     import msgspec
 
+    from lipbus.api.recognizer import checked_weight
+    from lipbus.clips.manifest import read_manifest
     from lipbus.evaluation.folds import CrossValidation, by_speaker, measure_model
     from lipbus.evaluation.noises import find_noise
     from lipbus.evaluation.papers import SWEEP
     from lipbus.evaluation.results import describe
     from lipbus.evaluation.runs import Plan
-    from lipbus.manifest import read_manifest
-    from lipbus.models.decoding.search import Search
-    from lipbus.models.files import check_output
-    from lipbus.models.grammar import Grammar
+    from lipbus.models.base.files import check_output
+    from lipbus.models.language.grammar import Grammar
+    from lipbus.models.language.lexicon import read_lexicon
     from lipbus.models.model_file import load_model
     from lipbus.models.recipe import is_recipe, read_recipe
-    from lipbus.models.training.lexicon import read_lexicon
+    from lipbus.models.stages.decoder.search import Search
     from lipbus.models.training.train import streams_of
-    from lipbus.recognizer import checked_weight
 
     if plot:
         check_output(plot, [manifest])

@@ -42,8 +42,8 @@ def command(
 
 
 def _model(name: str) -> tuple[dict[str, object], list[str]]:
+    from lipbus.console.summary import expectations
     from lipbus.models.model_file import BUNDLED, FORMAT_VERSION, find_model, load_model
-    from lipbus.summary import expectations
 
     model, path = load_model(name), find_model(name)
     facts: dict[str, object] = {

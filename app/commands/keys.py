@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from lipbus.models.errors import InputError
+from lipbus.models.base.errors import InputError
 
 
 def command(graph: Annotated[str, Argument(help="A graph file that has a `key` setting.")]) -> None:

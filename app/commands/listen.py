@@ -1,5 +1,5 @@
 from lipbus.commands import options
-from lipbus.models.errors import InputError
+from lipbus.models.base.errors import InputError
 
 
 def command(
@@ -15,10 +15,10 @@ def command(
     record_from: options.RecordFrom = "capture",
 ) -> None:
     """Recognize commands from a camera and a microphone, until Ctrl-C."""
-    from lipbus.graphs import run_graph
+    from lipbus.api.recognizer import modalities_for
+    from lipbus.console.graphs import run_graph
     from lipbus.launch.standard import CAPTURES, set_on, standard_graph
     from lipbus.models.model_file import load_model
-    from lipbus.recognizer import modalities_for
 
     devices = {"audio": microphone, "video": camera}
     used = [each for each in modalities_for(load_model(model), modality) if devices[each] != "none"]

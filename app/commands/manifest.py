@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from lipbus.models.errors import InputError
+from lipbus.models.base.errors import InputError
 
 
 def command(
@@ -11,9 +11,9 @@ def command(
     output: Annotated[Path, Option("--output", "-o", help="The new manifest.")],
 ) -> None:
     """Make a manifest from a folder of clips."""
-    from lipbus.layouts import find_clips
-    from lipbus.manifest import write_manifest
-    from lipbus.models.files import check_output
+    from lipbus.clips.layouts import find_clips
+    from lipbus.clips.manifest import write_manifest
+    from lipbus.models.base.files import check_output
 
     check_output(output)
     if output.exists():

@@ -24,10 +24,10 @@ def command(
     ray: options.Ray = None,
 ) -> None:
     """Repeat a paper's experiment, leaving one speaker out at a time."""
+    from lipbus.clips.manifest import read_manifest
     from lipbus.evaluation.papers import Experiment, balanced
-    from lipbus.manifest import read_manifest
-    from lipbus.models.text import words_of
-    from lipbus.models.training.lexicon import read_lexicon
+    from lipbus.models.base.text import words_of
+    from lipbus.models.language.lexicon import read_lexicon
 
     barred = (
         {clip.path.resolve() for clip in read_manifest(exclude, needs_text=False)}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Exit, Option
 
 from lipbus.commands import options
-from lipbus.models.errors import InputError
+from lipbus.models.base.errors import InputError
 
 if TYPE_CHECKING:
     from lipbus.protocol.messages import Words
@@ -34,10 +34,10 @@ def command(
     ] = False,
 ) -> None:
     """Play files or a recording through the graph."""
-    from lipbus.graphs import run_graph
+    from lipbus.api.recognizer import checked_weight, modalities_for
+    from lipbus.console.graphs import run_graph
     from lipbus.launch.standard import play_files, set_on, standard_graph
     from lipbus.models.model_file import load_model
-    from lipbus.recognizer import checked_weight, modalities_for
 
     loaded, recording = load_model(model), None
     modalities = modalities_for(loaded, modality)

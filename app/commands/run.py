@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from lipbus.commands import options
-from lipbus.models.errors import InputError
+from lipbus.models.base.errors import InputError
 
 
 def command(
@@ -20,7 +20,7 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Run the nodes of a graph file."""
-    from lipbus.graphs import run_graph
+    from lipbus.console.graphs import run_graph
     from lipbus.launch.graph import Graph, read_graph
     from lipbus.launch.supervisor import Supervisor
     from lipbus.models.model_file import find_model

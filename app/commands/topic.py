@@ -47,7 +47,7 @@ def list_topics(pid: Pid = None) -> None:
 def _frames(topic: str, pid: int | None) -> Iterator["Message | None"]:
     """The topic's frames until the graph ends, with None at least once a second."""
     from lipbus.launch.running import find_graph, is_running, watch
-    from lipbus.models.settings import unknown
+    from lipbus.models.base.settings import unknown
 
     listing = find_graph(pid)
     nodes = {node.topic: node for node in listing.nodes if node.topic}
@@ -93,7 +93,7 @@ def grammar(
 ) -> None:
     """Make the graph listen for other sentences."""
     from lipbus.launch.running import find_graph, switch_grammar
-    from lipbus.models.grammar import Grammar
+    from lipbus.models.language.grammar import Grammar
 
     switch_grammar(find_graph(pid), Grammar.read(file).source)
     print(f"The graph now listens for {file}")

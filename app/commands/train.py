@@ -17,11 +17,11 @@ def command(
     ray: options.Ray = None,
 ) -> None:
     """Train a model from clips and their transcripts."""
-    from lipbus.manifest import read_manifest
-    from lipbus.models.files import check_output
-    from lipbus.models.grammar import Grammar
+    from lipbus.clips.manifest import read_manifest
+    from lipbus.models.base.files import check_output
+    from lipbus.models.language.grammar import Grammar
+    from lipbus.models.language.lexicon import read_lexicon
     from lipbus.models.recipe import read_recipe
-    from lipbus.models.training.lexicon import read_lexicon
 
     clips, settings = read_manifest(manifest), read_recipe(recipe)
     inputs = [manifest, grammar, lexicon, Path(recipe), *(clip.path for clip in clips)]
@@ -29,6 +29,6 @@ def command(
     sentences = Grammar.read(grammar) if grammar else None
     pronunciations = read_lexicon(lexicon) if lexicon else None
 
-    from lipbus.training import train_and_save
+    from lipbus.teaching.training import train_and_save
 
     train_and_save(clips, output, settings, roi, sentences, pronunciations, seed, ray)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from lipbus.commands import options
-from lipbus.models.errors import InputError
+from lipbus.models.base.errors import InputError
 
 if TYPE_CHECKING:
     from lipbus import Event, Recognizer
@@ -29,10 +29,10 @@ def command(
     vtt: Subtitles = None,
 ) -> None:
     """Recognize the commands in media files."""
-    from lipbus import output
+    from lipbus.api.recognizer import checked_weight, load
+    from lipbus.console import output
     from lipbus.launch.pool import spread
-    from lipbus.models.files import written_whole
-    from lipbus.recognizer import checked_weight, load
+    from lipbus.models.base.files import written_whole
 
     recognizer = load(
         model,
@@ -81,7 +81,7 @@ def _all_events(
 
 
 def _subtitle_paths(place: Path, files: list[str], suffix: str) -> list[Path]:
-    from lipbus.models.files import check_output
+    from lipbus.models.base.files import check_output
 
     paths = [place / f"{Path(file).stem}.{suffix}" if place.is_dir() else place for file in files]
     if len(set(paths)) < len(paths):

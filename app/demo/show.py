@@ -9,20 +9,20 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from lipbus.clips.manifest import Clip, read_manifest
 from lipbus.demo import talker
 from lipbus.evaluation.results import table
 from lipbus.launch.graph import Graph
 from lipbus.launch.standard import play_files, set_on, standard_graph
 from lipbus.launch.supervisor import Supervisor
-from lipbus.manifest import Clip, read_manifest
-from lipbus.models.features.sound_track import RATE
-from lipbus.models.grammar import Grammar
+from lipbus.models.base.threads import cores
+from lipbus.models.base.ticks import Sound
+from lipbus.models.frontends.timeline.sound_track import RATE
+from lipbus.models.language.grammar import Grammar
+from lipbus.models.language.scoring import count_errors, pair_up
 from lipbus.models.model import Model
 from lipbus.models.model_file import save_model
 from lipbus.models.recipe import read_recipe
-from lipbus.models.scoring import count_errors, pair_up
-from lipbus.models.threads import cores
-from lipbus.models.ticks import Sound
 from lipbus.models.training import noise
 from lipbus.models.training.takes import make_take, waveform
 from lipbus.models.training.train import train

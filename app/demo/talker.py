@@ -8,9 +8,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage, signal
 
-from lipbus.models.arrays import Floats, Picture
-from lipbus.models.features.sound_track import RATE
-from lipbus.models.ticks import Frame
+from lipbus.models.base.arrays import Floats, Picture
+from lipbus.models.base.ticks import Frame
+from lipbus.models.frontends.timeline.sound_track import RATE
 
 STEP = 128
 """Samples between the points of the articulation."""

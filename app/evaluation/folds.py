@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from lipbus.clips.manifest import Clip
+from lipbus.clips.takes import check_clips, load_takes
+from lipbus.console.progress import counted
 from lipbus.evaluation.results import Result, summarise
 from lipbus.evaluation.runs import Condition, Heard, Plan, run_clip
 from lipbus.launch.pool import spread
-from lipbus.manifest import Clip
-from lipbus.models.decoding.search import Search
-from lipbus.models.errors import InputError
-from lipbus.models.features.mouth_track import Roi
-from lipbus.models.grammar import Grammar
+from lipbus.models.base.errors import InputError
+from lipbus.models.frontends.timeline.mouth_track import Roi
+from lipbus.models.language.grammar import Grammar
+from lipbus.models.language.lexicon import Lexicon
 from lipbus.models.model import Model
 from lipbus.models.recipe import Recipe
-from lipbus.models.training.lexicon import Lexicon
+from lipbus.models.stages.decoder.search import Search
 from lipbus.models.training.takes import Take
 from lipbus.models.training.train import phrase_list, train
-from lipbus.progress import counted
-from lipbus.takes import check_clips, load_takes
 
 
 def measure_model(

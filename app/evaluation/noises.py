@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from lipbus.layouts import SOUND, VIDEO
-from lipbus.manifest import Clip, read_manifest
-from lipbus.models.arrays import Floats
-from lipbus.models.errors import InputError
-from lipbus.models.settings import unknown
+from lipbus.clips.layouts import SOUND, VIDEO
+from lipbus.clips.manifest import Clip, read_manifest
+from lipbus.models.base.arrays import Floats
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.settings import unknown
 from lipbus.models.training import noise
 from lipbus.models.training.takes import waveform
 

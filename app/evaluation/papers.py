@@ -8,16 +8,16 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
+from lipbus.clips.manifest import Clip
 from lipbus.evaluation import plots
 from lipbus.evaluation.folds import CrossValidation, by_speaker, in_turn
 from lipbus.evaluation.noises import find_noise
 from lipbus.evaluation.results import Result, table, with_interval
 from lipbus.evaluation.runs import Plan
-from lipbus.manifest import Clip
-from lipbus.models.errors import InputError
-from lipbus.models.features.mouth_track import Roi
+from lipbus.models.base.errors import InputError
+from lipbus.models.frontends.timeline.mouth_track import Roi
+from lipbus.models.language.lexicon import Lexicon
 from lipbus.models.recipe import Recipe, Weight, read_recipe
-from lipbus.models.training.lexicon import Lexicon
 
 SNRS = (-10.0, 0.0, 10.0, 20.0, 30.0)
 SWEPT_SNRS = (0.0, 10.0, 20.0)

@@ -7,9 +7,9 @@ import numpy as np
 from msgspec import Struct
 
 from lipbus.evaluation.runs import Condition, Heard
-from lipbus.models.arrays import Floats
+from lipbus.models.base.arrays import Floats
+from lipbus.models.language.scoring import count_errors, pair_up
 from lipbus.models.recipe import Weight
-from lipbus.models.scoring import count_errors, pair_up
 
 RESAMPLES = 1000
 

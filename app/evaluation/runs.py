@@ -5,20 +5,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from lipbus.clips.manifest import Clip
 from lipbus.evaluation.noises import Noise
-from lipbus.manifest import Clip
-from lipbus.models.classifiers.stage import Classifier
-from lipbus.models.decoding.search import Search
-from lipbus.models.decoding.stage import Decoder
-from lipbus.models.features.grid import drain
-from lipbus.models.features.sound import SILENT_LEVEL
-from lipbus.models.features.sound_track import RATE
-from lipbus.models.features.stage import FeatureExtractor
-from lipbus.models.fusion.stage import Fuser
+from lipbus.models.base.ticks import Features, Frame, Modality, Posteriors, Sound
+from lipbus.models.frontends.sound import SILENT_LEVEL
+from lipbus.models.frontends.timeline.grid import drain
+from lipbus.models.frontends.timeline.sound_track import RATE
 from lipbus.models.model import Model
 from lipbus.models.pipeline import Tail
 from lipbus.models.recipe import Weight
-from lipbus.models.ticks import Features, Frame, Modality, Posteriors, Sound
+from lipbus.models.stages.classifier.stage import Classifier
+from lipbus.models.stages.decoder.search import Search
+from lipbus.models.stages.decoder.stage import Decoder
+from lipbus.models.stages.features import FeatureExtractor
+from lipbus.models.stages.fusion.stage import Fuser
 from lipbus.models.training.takes import waveform
 
 QUIET = "quiet"

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lipbus.models.features.sound import levels
-from lipbus.models.fusion.offset import MAX_LAG
-from lipbus.models.ticks import TICK_RATE, Frame, Sound
+from lipbus.models.base.ticks import TICK_RATE, Frame, Sound
+from lipbus.models.frontends.sound import levels
+from lipbus.models.stages.fusion.offset import MAX_LAG
 from lipbus.models.training.offset import estimate_offset
 from lipbus.models.training.takes import Take
 from lipbus.teaching.listening import CLIPPED_SHARE, QUIETEST_SPEECH, RISE_DECIBELS

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median
 
-from lipbus.manifest import Clip, read_manifest, write_manifest
-from lipbus.models.errors import InputError
-from lipbus.models.features.mouth_track import Roi
+from lipbus.clips.manifest import Clip, read_manifest, write_manifest
+from lipbus.models.base.errors import InputError
+from lipbus.models.frontends.timeline.mouth_track import Roi
 from lipbus.nodes.media.writer import write_clip
 from lipbus.teaching.listening import BadTakeError, Utterance, next_utterance
 from lipbus.teaching.studio import Studio

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lipbus.models.arrays import Floats
-from lipbus.models.features.mouth_track import Roi
-from lipbus.models.features.stage import FeatureExtractor
+from lipbus.models.base.arrays import Floats
+from lipbus.models.base.ticks import TICK_RATE, Features, Frame, Modality, Sound
+from lipbus.models.frontends.timeline.mouth_track import Roi
 from lipbus.models.recipe import Recipe
-from lipbus.models.ticks import TICK_RATE, Features, Frame, Modality, Sound
+from lipbus.models.stages.features import FeatureExtractor
 from lipbus.models.training.takes import waveform
 
 WAIT_TICKS, LONGEST_TICKS = 8 * TICK_RATE, 10 * TICK_RATE

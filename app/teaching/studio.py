@@ -6,8 +6,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from lipbus.models.errors import InputError
-from lipbus.models.ticks import Frame, Modality, Sound
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.ticks import Frame, Modality, Sound
 from lipbus.nodes.devices.portaudio import record
 from lipbus.nodes.devices.webcam import watch
 

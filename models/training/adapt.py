@@ -15,14 +15,15 @@ from msgspec.structs import replace
 from scipy import linalg, sparse
 from threadpoolctl import threadpool_limits
 
-from lipbus.models.arrays import Floats, Ints
-from lipbus.models.classifiers.stage import StreamModel
-from lipbus.models.decoding.stage import Decoder
-from lipbus.models.errors import InputError
-from lipbus.models.features.sound import TERMS, lowering
+from lipbus.models.base.arrays import Floats, Ints
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.threads import one_thread
+from lipbus.models.base.ticks import TICK_RATE, Likelihoods, Word, tick_time
+from lipbus.models.frontends.sound import TERMS, lowering
+from lipbus.models.language.units import SILENCE
 from lipbus.models.model import Model
-from lipbus.models.threads import one_thread
-from lipbus.models.ticks import TICK_RATE, Likelihoods, Word, tick_time
+from lipbus.models.stages.classifier.stage import StreamModel
+from lipbus.models.stages.decoder.stage import Decoder
 from lipbus.models.training import noise
 from lipbus.models.training.alignment import align
 from lipbus.models.training.augment import Augmenter, plain
@@ -32,7 +33,6 @@ from lipbus.models.training.offset import with_offset_removed
 from lipbus.models.training.scenes import Rendering, Scene
 from lipbus.models.training.streams import Examples, decide
 from lipbus.models.training.takes import Take
-from lipbus.models.units import SILENCE
 
 VOICE_RATIOS = [1.06**step for step in range(-5, 6)]
 VOICE_TAKES, VOICES_ASKED, LIPS_SHARE = 20, 3, 0.3

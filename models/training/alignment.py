@@ -13,16 +13,16 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from lipbus.models.arrays import Flags, Floats, Ints
-from lipbus.models.classifiers.front import Front, RunningMean
-from lipbus.models.decoding.viterbi import Chain, Trellis, trace
-from lipbus.models.errors import InputError
-from lipbus.models.ticks import Modality
+from lipbus.models.base.arrays import Flags, Floats, Ints
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.ticks import Modality
+from lipbus.models.language.lexicon import Lexicon
+from lipbus.models.language.units import SILENCE, Units, with_equal_transitions
+from lipbus.models.stages.classifier.front import Front, RunningMean
+from lipbus.models.stages.decoder.viterbi import Chain, Trellis, trace
 from lipbus.models.training.fronts import Table, discriminants, indicator
-from lipbus.models.training.lexicon import Lexicon
 from lipbus.models.training.scenes import PADDING, Rendering
 from lipbus.models.training.takes import Take
-from lipbus.models.units import SILENCE, Units, with_equal_transitions
 
 MAX_UNITS, MAX_STATES_A_SYMBOL = 2000, 14
 FIRST_ROUNDS, LATER_PASSES, LATER_ROUNDS = 6, 3, 3

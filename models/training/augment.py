@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from lipbus.models.arrays import Floats
+from lipbus.models.base.arrays import Floats
+from lipbus.models.base.ticks import Modality
 from lipbus.models.recipe import Recipe
-from lipbus.models.ticks import Modality
 from lipbus.models.training import noise
 from lipbus.models.training.distortions import some_noise, through_camera, through_channel
 from lipbus.models.training.scenes import Rendering, Scene, quiet_room, unchanged

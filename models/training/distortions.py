@@ -8,9 +8,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy import fft
 
-from lipbus.models.arrays import Floats
-from lipbus.models.features.lips import CROP_SIZE
-from lipbus.models.features.sound_track import RATE
+from lipbus.models.base.arrays import Floats
+from lipbus.models.frontends.lips import CROP_SIZE
+from lipbus.models.frontends.timeline.sound_track import RATE
 from lipbus.models.training import noise
 
 ROOM_TAIL = RATE // 2

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.random import Generator
 from scipy import linalg, sparse
 
-from lipbus.models.arrays import Floats, Ints
-from lipbus.models.classifiers.front import Front, RunningMean
-from lipbus.models.classifiers.stage import MouthCheck
-from lipbus.models.features import lips
+from lipbus.models.base.arrays import Floats, Ints
+from lipbus.models.base.ticks import Modality
+from lipbus.models.frontends import lips
 from lipbus.models.recipe import Recipe
-from lipbus.models.ticks import Modality
+from lipbus.models.stages.classifier.front import Front, RunningMean
+from lipbus.models.stages.classifier.stage import MouthCheck
 from lipbus.models.training.scenes import Rendering
 
 SOUND_TAPS = [-7, -5, -3, -2, -1, 0, 1, 2, 3, 4]

@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 
-from lipbus.models.arrays import Floats
-from lipbus.models.classifiers.calibration import normalise
-from lipbus.models.classifiers.stage import StreamModel
-from lipbus.models.fusion.gate import WEIGHTS, Cues, Gate
-from lipbus.models.fusion.stage import speech_roots
+from lipbus.models.base.arrays import Floats
+from lipbus.models.stages.classifier.calibration import normalise
+from lipbus.models.stages.classifier.stage import StreamModel
+from lipbus.models.stages.fusion.gate import WEIGHTS, Cues, Gate
+from lipbus.models.stages.fusion.stage import speech_roots
 from lipbus.models.training.trials import NOT_COMMANDS, Trial
 
 HIDDEN, STEPS, BATCH = 24, 5000, 256

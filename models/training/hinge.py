@@ -3,10 +3,10 @@
 import numpy as np
 from sklearn.svm import SVC
 
-from lipbus.models.arrays import Flags, Floats, Ints
-from lipbus.models.classifiers.calibration import log_sigmoid
-from lipbus.models.classifiers.machine import KernelMap, Machine
+from lipbus.models.base.arrays import Flags, Floats, Ints
 from lipbus.models.recipe import ClassifierSettings
+from lipbus.models.stages.classifier.calibration import log_sigmoid
+from lipbus.models.stages.classifier.machine import KernelMap, Machine
 from lipbus.models.training.landmarks import kernel_map
 
 FOLDS = 3

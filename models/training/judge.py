@@ -8,8 +8,13 @@ import numpy as np
 from msgspec.structs import replace
 from sklearn.linear_model import LogisticRegression
 
-from lipbus.models.arrays import Floats, Ints
-from lipbus.models.decoding.judge import (
+from lipbus.models.base.arrays import Floats, Ints
+from lipbus.models.base.ticks import Modality
+from lipbus.models.language.scoring import count_errors, pair_up
+from lipbus.models.language.units import SILENCE
+from lipbus.models.model import Model
+from lipbus.models.pipeline import Tail
+from lipbus.models.stages.decoder.judge import (
     MOST_MARGIN,
     SHORT_TICKS,
     UTTERANCE_SIGNS,
@@ -17,15 +22,10 @@ from lipbus.models.decoding.judge import (
     Evidence,
     Judge,
 )
-from lipbus.models.decoding.search import Search
-from lipbus.models.decoding.stage import Decoder
-from lipbus.models.fusion.stage import Fuser
-from lipbus.models.model import Model
-from lipbus.models.pipeline import Tail
-from lipbus.models.scoring import count_errors, pair_up
-from lipbus.models.ticks import Modality
+from lipbus.models.stages.decoder.search import Search
+from lipbus.models.stages.decoder.stage import Decoder
+from lipbus.models.stages.fusion.stage import Fuser
 from lipbus.models.training.trials import NOT_COMMANDS, Trial
-from lipbus.models.units import SILENCE
 
 CLEAN_COUNTS = 3.0
 """How many times a clean command counts against one under hardship."""

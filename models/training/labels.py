@@ -2,20 +2,20 @@
 
 from collections.abc import Collection, Sequence
 
-from lipbus.models.arrays import Ints
-from lipbus.models.classifiers.front import Front
-from lipbus.models.errors import InputError
-from lipbus.models.grammar import Grammar
+from lipbus.models.base.arrays import Ints
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.ticks import Modality
+from lipbus.models.language.grammar import Grammar
+from lipbus.models.language.lexicon import Lexicon, read_lexicon
+from lipbus.models.language.units import Units
 from lipbus.models.recipe import SHIPPED, Recipe
-from lipbus.models.ticks import Modality
+from lipbus.models.stages.classifier.front import Front
 from lipbus.models.training.alignment import Aligner, learn_transitions
 from lipbus.models.training.augment import plain
 from lipbus.models.training.fronts import new_front
-from lipbus.models.training.lexicon import Lexicon, read_lexicon
 from lipbus.models.training.scenes import Scene
 from lipbus.models.training.takes import Take
 from lipbus.models.training.visemes import as_visemes
-from lipbus.models.units import Units
 
 MOST_SPARE_WORDS = 5000
 """A lexicon up to this size is kept whole, so that later grammars can use any word of it."""

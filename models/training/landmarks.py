@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from scipy import linalg, optimize, sparse
 from sklearn.kernel_ridge import KernelRidge
 
-from lipbus.models.arrays import Floats, Ints
-from lipbus.models.classifiers.calibration import normalise, temper
-from lipbus.models.classifiers.machine import KernelMap, Machine
+from lipbus.models.base.arrays import Floats, Ints
 from lipbus.models.recipe import ClassifierSettings
+from lipbus.models.stages.classifier.calibration import normalise, temper
+from lipbus.models.stages.classifier.machine import KernelMap, Machine
 from lipbus.models.training.fronts import blocks, storable
 
 JITTER = 1e-5

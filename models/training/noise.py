@@ -7,8 +7,8 @@ import soxr
 from numpy.random import Generator
 from scipy import fft, ndimage, signal
 
-from lipbus.models.arrays import Floats
-from lipbus.models.features.sound_track import RATE
+from lipbus.models.base.arrays import Floats
+from lipbus.models.frontends.timeline.sound_track import RATE
 
 FRAME = 512
 Maker = Callable[[Generator, int, Sequence[Floats]], Floats]

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lipbus.models.features.lips import opening
-from lipbus.models.features.mouth_track import Roi
-from lipbus.models.fusion.offset import MAX_LAG
+from lipbus.models.base.ticks import TICK_RATE
+from lipbus.models.frontends.lips import opening
+from lipbus.models.frontends.timeline.mouth_track import Roi
 from lipbus.models.recipe import Recipe
-from lipbus.models.ticks import TICK_RATE
+from lipbus.models.stages.fusion.offset import MAX_LAG
 from lipbus.models.training.augment import plain
 from lipbus.models.training.scenes import Scene
 from lipbus.models.training.takes import Take

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
 
-from lipbus.models.arrays import Flags, Floats, Ints
-from lipbus.models.features.sound import WINDOWS
-from lipbus.models.features.sound_track import RATE
-from lipbus.models.features.stage import Describer
+from lipbus.models.base.arrays import Flags, Floats, Ints
+from lipbus.models.base.ticks import TICK_RATE
+from lipbus.models.frontends.sound import WINDOWS
+from lipbus.models.frontends.timeline.sound_track import RATE
 from lipbus.models.recipe import Recipe
-from lipbus.models.ticks import TICK_RATE
+from lipbus.models.stages.features import Describer
 from lipbus.models.training import noise
 from lipbus.models.training.takes import Take
 

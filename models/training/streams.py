@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from numpy.random import Generator
 from scipy import sparse
 
-from lipbus.models.arrays import Flags, Floats, Ints
-from lipbus.models.classifiers.front import Front, RunningMean
-from lipbus.models.classifiers.stage import StreamModel
+from lipbus.models.base.arrays import Flags, Floats, Ints
+from lipbus.models.language.units import SILENCE
+from lipbus.models.stages.classifier.front import Front, RunningMean
+from lipbus.models.stages.classifier.stage import StreamModel
 from lipbus.models.training.augment import Augmenter, plain
 from lipbus.models.training.fronts import (
     Table,
@@ -24,7 +25,6 @@ from lipbus.models.training.hinge import fit_hinge
 from lipbus.models.training.landmarks import fit_landmarks, pick_evenly, steps_for
 from lipbus.models.training.scenes import Rendering, Scene
 from lipbus.models.training.takes import Take
-from lipbus.models.units import SILENCE
 
 MOST_COPIES = 40
 MOST_DISCRIMINANTS, DISCRIMINANT_EXAMPLES = 128, 100_000

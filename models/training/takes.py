@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from lipbus.models.arrays import Flags, Floats, Picture
-from lipbus.models.errors import InputError
-from lipbus.models.features.grid import Grid, drain
-from lipbus.models.features.lips import CROP_SIZE
-from lipbus.models.features.mouth_track import Area, Roi
-from lipbus.models.features.sound_track import RATE, SoundTrack, position_of
-from lipbus.models.ticks import TICK_RATE, Frame, Sound, nearest_tick
+from lipbus.models.base.arrays import Flags, Floats, Picture
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.ticks import TICK_RATE, Frame, Sound, nearest_tick
+from lipbus.models.frontends.lips import CROP_SIZE
+from lipbus.models.frontends.timeline.grid import Grid, drain
+from lipbus.models.frontends.timeline.mouth_track import Area, Roi
+from lipbus.models.frontends.timeline.sound_track import RATE, SoundTrack, position_of
 
 MAX_TAKE_SECONDS = 120
 BLOCK = RATE // 50

@@ -8,24 +8,24 @@ import numpy as np
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
-from lipbus.models.arrays import Ints
-from lipbus.models.classifiers.front import Front
-from lipbus.models.classifiers.stage import StreamModel
-from lipbus.models.decoding.search import Search
-from lipbus.models.errors import InputError
-from lipbus.models.features.mouth_track import Roi
-from lipbus.models.grammar import Grammar
+from lipbus.models.base.arrays import Ints
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.threads import one_thread
+from lipbus.models.base.ticks import MODALITIES, TICK_RATE, Modality
+from lipbus.models.frontends.timeline.mouth_track import Roi
+from lipbus.models.language.grammar import Grammar
+from lipbus.models.language.lexicon import Lexicon
 from lipbus.models.model import Model, Report
 from lipbus.models.recipe import Recipe
-from lipbus.models.threads import one_thread
-from lipbus.models.ticks import MODALITIES, TICK_RATE, Modality
+from lipbus.models.stages.classifier.front import Front
+from lipbus.models.stages.classifier.stage import StreamModel
+from lipbus.models.stages.decoder.search import Search
 from lipbus.models.training import noise
 from lipbus.models.training.augment import Augmenter
 from lipbus.models.training.gate import fit_gate
 from lipbus.models.training.judge import TRUSTING, fit_judge
 from lipbus.models.training.labels import label
 from lipbus.models.training.landmarks import fit_temperature
-from lipbus.models.training.lexicon import Lexicon
 from lipbus.models.training.offset import with_offset_removed
 from lipbus.models.training.scarcity import broadened, scarcity_of
 from lipbus.models.training.streams import Examples

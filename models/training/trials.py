@@ -13,10 +13,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from lipbus.models.arrays import Flags, Floats, Ints
-from lipbus.models.classifiers.stage import StreamModel
-from lipbus.models.features.sound_track import RATE
-from lipbus.models.ticks import TICK_RATE, Modality, Posteriors, tick_time
+from lipbus.models.base.arrays import Flags, Floats, Ints
+from lipbus.models.base.ticks import TICK_RATE, Modality, Posteriors, tick_time
+from lipbus.models.frontends.timeline.sound_track import RATE
+from lipbus.models.stages.classifier.stage import StreamModel
 from lipbus.models.training import noise
 from lipbus.models.training.augment import Augmenter, plain
 from lipbus.models.training.scenes import Rendering, Scene

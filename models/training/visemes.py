@@ -11,11 +11,11 @@ import numpy as np
 from sklearn.cluster import kmeans_plusplus
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from lipbus.models.arrays import Flags, Floats, Ints
+from lipbus.models.base.arrays import Flags, Floats, Ints
+from lipbus.models.language.units import SILENCE, Units, with_equal_transitions
 from lipbus.models.training.alignment import Alignment
 from lipbus.models.training.fronts import indicator
 from lipbus.models.training.scenes import Rendering
-from lipbus.models.units import SILENCE, Units, with_equal_transitions
 
 MOST_MODELS_A_WORD = 18
 COMMON_SHARE = 0.25

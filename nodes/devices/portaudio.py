@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from lipbus.models.errors import InputError
-from lipbus.models.ticks import Sound
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.ticks import Sound
 from lipbus.nodes.devices.quiet import quietly
 from lipbus.nodes.devices.timing import Timestamper
 from lipbus.nodes.media.frames import mix_down

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import cv2
 
-from lipbus.models.errors import InputError
-from lipbus.models.ticks import Frame
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.ticks import Frame
 from lipbus.nodes.devices.quiet import quietly
 from lipbus.nodes.devices.timing import Timestamper
 from lipbus.nodes.media.frames import grey

@@ -9,8 +9,8 @@ import av
 from av.container import InputContainer
 from av.stream import Disposition, Stream
 
-from lipbus.models.errors import InputError
-from lipbus.models.ticks import Frame, Sound
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.ticks import Frame, Sound
 from lipbus.nodes.media.frames import mono, orientation_of, upright_grey
 from lipbus.protocol.messages import MAX_PICTURE_SIDE
 

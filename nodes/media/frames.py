@@ -6,7 +6,7 @@ import av
 import cv2
 import numpy as np
 
-from lipbus.models.arrays import Floats, Picture
+from lipbus.models.base.arrays import Floats, Picture
 
 USEFUL_SIDE = 1280
 """Larger pictures are halved until they fit: the mouth is cut out at 48 pixels anyway."""

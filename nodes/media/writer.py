@@ -7,10 +7,10 @@ from pathlib import Path
 import av
 import numpy as np
 
-from lipbus.models.arrays import Floats
-from lipbus.models.features.sound_track import RATE
-from lipbus.models.files import written_whole
-from lipbus.models.ticks import TICK_RATE, Frame
+from lipbus.models.base.arrays import Floats
+from lipbus.models.base.files import written_whole
+from lipbus.models.base.ticks import TICK_RATE, Frame
+from lipbus.models.frontends.timeline.sound_track import RATE
 
 MILLISECOND = Fraction(1, 1000)
 

@@ -1,0 +1,61 @@
+"""Events as lines for people, as JSON, and as subtitles."""
+
+import html
+import json
+import sys
+from collections.abc import Iterable
+
+import msgspec
+
+from lipbus.models.base.ticks import Event
+from lipbus.protocol.messages import Words
+
+
+def event_of(words: Words) -> Event:
+    fields = msgspec.to_builtins(words) | {"type": words.status, "source": words.stream}
+    return msgspec.convert(fields, Event)
+
+
+def printable(text: str) -> str:
+    """With control characters escaped, so that a name cannot steer the terminal."""
+    return "".join(
+        c if c.isprintable() or (c > "\x9f" and c.isspace()) else ascii(c)[1:-1] for c in text
+    )
+
+
+def show(event: Event, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(msgspec.to_builtins(event)), flush=True)
+        return
+    clear = "\r\x1b[K" if sys.stdout.isatty() else ""
+    if event.type == "partial":
+        if clear:
+            print(f"{clear}{printable(event.text)[-70:]} ...", end="", flush=True)
+        return
+    # A device's times are Unix times, which tell a reader nothing.
+    when = f" {event.start:.2f}-{event.end:.2f}" if event.start < 1e8 else ""
+    said = f"{event.text}  ({event.confidence:.2f})" if event.type == "final" else "(rejected)"
+    slots = "".join(f"  {name}={value}" for name, value in event.slots.items())
+    print(clear + printable(f"{event.source}{when}: {said}{slots}"), flush=True)
+
+
+def _stamp(seconds: float, point: str) -> str:
+    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
+    whole, fraction = divmod(milliseconds, 1000)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{whole:02}{point}{fraction:03}"
+
+
+def srt(finals: Iterable[Event]) -> str:
+    # SRT has no escapes, so angle brackets become look-alikes that no player takes for a tag.
+    plain = str.maketrans("<>", "\uff1c\uff1e")
+    return "".join(
+        f"{number}\n{_stamp(e.start, ',')} --> {_stamp(e.end, ',')}\n{e.text.translate(plain)}\n\n"
+        for number, e in enumerate(finals, 1)
+    )
+
+
+def vtt(finals: Iterable[Event]) -> str:
+    return "WEBVTT\n\n" + "".join(
+        f"{_stamp(e.start, '.')} --> {_stamp(e.end, '.')}\n{html.escape(e.text, quote=False)}\n\n"
+        for e in finals
+    )

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, arrays, ticks, text, files and settings."""

@@ -1,0 +1,78 @@
+"""Finding faces and measuring their pose with MediaPipe's two small networks, run by OpenCV."""
+
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from lipbus.models.base.arrays import Floats, Picture
+from lipbus.models.frontends.face.pose import UNMOVED, Pose, cut
+
+DETECTOR_SIZE = 128
+MESH_SIZE = 192
+MESH_CENTRE, MESH_SPAN = -0.3j, 2.7
+# Indices into the 468-point face mesh. None of these points moves much in speech.
+LEFT_EYE, RIGHT_EYE, NOSE_BRIDGE = 33, 263, 168
+UNDER_NOSE = [2, 164, 167, 393, 165, 391, 98, 327]
+BRIDGE_TO_LIP = 0.63
+"""The usual distance from the nose bridge to `UNDER_NOSE`, in face units."""
+
+
+@cache
+def _network(name: str) -> cv2.dnn.Net:
+    return cv2.dnn.readNetFromTFLite(str(Path(__file__).with_name(f"{name}.tflite")))
+
+
+def _run(name: str, patch: Picture, lowest: float) -> list[Floats]:
+    """A network's outputs, smallest first, for a patch stretched from `lowest` to 1."""
+    stretched = cv2.normalize(
+        patch, patch.astype(np.float32), lowest, 1, cv2.NORM_MINMAX, cv2.CV_32F
+    )
+    network = _network(name)
+    network.setInput(np.stack([stretched] * 3)[None])
+    outputs = network.forward(network.getUnconnectedOutLayersNames())
+    return sorted((np.asarray(output, np.float32).ravel() for output in outputs), key=len)
+
+
+@cache
+def _anchors() -> Floats:
+    """The centre of each detector cell as (x, y), in the order of the network's outputs."""
+    layers = []
+    for cells, per_cell in ((16, 2), (8, 6)):
+        y, x = (np.mgrid[:cells, :cells] + 0.5) * DETECTOR_SIZE / cells
+        layers.append(np.repeat(np.column_stack([x.ravel(), y.ravel()]), per_cell, axis=0))
+    return np.concatenate(layers)
+
+
+def _pose_of(left_eye: complex, right_eye: complex, down: complex, origin: complex) -> Pose:
+    return Pose(complex(origin), complex((right_eye - left_eye) - 1j * down) / 2)
+
+
+def detect(picture: Picture, centre: complex, span: float) -> Pose | None:
+    """The rough pose of the largest face in a square of `span` pixels around `centre`."""
+    patch = cut(picture, UNMOVED, centre, span, DETECTOR_SIZE)
+    logits, boxes = _run("face_detection_short_range", patch, -1)
+    found = np.flatnonzero(logits > 0)
+    if not len(found):
+        return None
+    boxes = boxes.reshape(len(logits), 8, 2)
+    best = found[np.argmax(boxes[found, 1, 0])]
+    points = (boxes[best, 2:] + _anchors()[best] - DETECTOR_SIZE / 2) @ np.array([1, 1j])
+    left, right, _, mouth = (centre + points * span / DETECTOR_SIZE)[:4]
+    eyes = (left + right) / 2
+    # The detector marks the pupils, which stand two thirds of a face unit apart.
+    return _pose_of(1.5 * left, 1.5 * right, 1.3 * (mouth - eyes), eyes + 0.72 * (mouth - eyes))
+
+
+def measure(picture: Picture, near: Pose) -> Pose | None:
+    """The exact pose of the face at about `near`, or None if no face is there."""
+    patch = cut(picture, near, MESH_CENTRE, MESH_SPAN, MESH_SIZE)
+    presence, mesh = _run("face_landmark", patch, 0)
+    if presence[0] < 0:
+        return None
+    points = (mesh.reshape(-1, 3)[:, :2] - MESH_SIZE / 2) @ np.array([1, 1j])
+    points = MESH_CENTRE + points * MESH_SPAN / MESH_SIZE
+    origin = points[UNDER_NOSE].mean()
+    down = (origin - points[NOSE_BRIDGE]) / BRIDGE_TO_LIP
+    return near.then(_pose_of(points[LEFT_EYE], points[RIGHT_EYE], down, origin))

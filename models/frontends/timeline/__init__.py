@@ -1,0 +1,1 @@
+"""Sound and pictures on one 30 Hz grid, by capture time."""

@@ -1,0 +1,1 @@
+"""The graph's stages, each one streaming object that knows no socket."""

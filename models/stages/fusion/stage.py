@@ -1,0 +1,103 @@
+"""The `fusion` stage: the weighted product rule, then Bayes' rule."""
+
+from collections import deque
+
+import numpy as np
+
+from lipbus.models.base.arrays import Floats
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.ticks import Likelihoods, Modality, Posteriors, nearest_tick, tick_time
+from lipbus.models.model import Model
+from lipbus.models.recipe import Weight
+from lipbus.models.stages.fusion.gate import Cues, dispersion
+from lipbus.models.stages.fusion.offset import MAX_LAG, LagFinder
+
+RESTART_TICKS = 300
+"""A stream that steps back further than this has begun again, on another clock."""
+
+
+def speech_roots(log_posteriors: Floats) -> Floats:
+    return np.exp(np.minimum(log_posteriors[1:], 0) / 2)
+
+
+class Fuser:
+    """Waits for both streams, or until one is more than `patience` ticks ahead."""
+
+    def __init__(self, model: Model, weight: Weight | None, patience: int | None) -> None:
+        self._model, self._patience = model, patience
+        self._weight = model.recipe.weight if weight is None else weight
+        self._cues, self._finder = Cues(), LagFinder(len(model.units), model.lag)
+        self._reset()
+
+    def _reset(self) -> None:
+        self._audio: dict[int, Posteriors] = {}
+        self._video: dict[int, Posteriors] = {}
+        self._latest: dict[Modality, int] = {}
+        self._pending: deque[int] = deque()
+        self._newest: int | None = None
+
+    def backlog(self, modality: Modality) -> int:
+        """How many ticks wait for the other stream."""
+        return len(self._pending) if self._latest.get(modality) == self._newest else 0
+
+    def push(self, tick: Posteriors) -> list[Likelihoods]:
+        if tick.log_posteriors is not None and len(tick.log_posteriors) != len(self._model.units):
+            raise InputError("the posteriors are not for this model's units")
+        number, made = nearest_tick(tick.time_ns), []
+        if number < self._latest.get(tick.modality, number) - RESTART_TICKS:
+            made = self.flush()
+        self._latest[tick.modality] = number
+        if self._newest is None or number > self._newest:
+            self._pending.append(number)
+            self._newest = number
+        if tick.log_posteriors is not None and self._pending and number >= self._pending[0]:
+            (self._audio if tick.modality == "audio" else self._video)[number] = tick
+        while self._pending and self._is_ready(self._pending[0]):
+            made.append(self._fuse(self._pending.popleft()))
+        return made
+
+    def flush(self) -> list[Likelihoods]:
+        made = [self._fuse(number) for number in self._pending]
+        self._reset()
+        return made
+
+    def _is_ready(self, number: int) -> bool:
+        needed = number + max(self._finder.lag, 0)
+        latest = self._latest
+        if len(latest) == 2 and latest["audio"] >= number and latest["video"] >= needed:
+            return True
+        return self._patience is not None and max(latest.values()) - needed >= self._patience
+
+    def _fuse(self, number: int) -> Likelihoods:
+        audio = self._audio.pop(number, None)
+        video = self._video.get(number + self._finder.lag)
+        scores, weight = None, float(video is None)
+        if audio is not None and video is not None:
+            assert audio.log_posteriors is not None
+            assert video.log_posteriors is not None
+            heard, seen = speech_roots(audio.log_posteriors), speech_roots(video.log_posteriors)
+            weight = self._choose(audio, video, heard, seen)
+            scores = weight * audio.log_posteriors + (1 - weight) * video.log_posteriors
+            unshifted = self._video.get(number, video)
+            if unshifted is not video and unshifted.log_posteriors is not None:
+                seen = speech_roots(unshifted.log_posteriors)
+            self._finder.update(heard, seen)
+        elif only := audio or video:
+            scores, weight = only.log_posteriors, float(audio is not None)
+        while self._video and (oldest := next(iter(self._video))) <= number - MAX_LAG:
+            del self._video[oldest]
+        if scores is not None:
+            scores = scores - self._model.units.log_priors
+        motion, level = (each.activity if each else None for each in (video, audio))
+        return Likelihoods(tick_time(number), scores, weight, motion, level)
+
+    def _choose(self, audio: Posteriors, video: Posteriors, heard: Floats, seen: Floats) -> float:
+        if self._weight == "auto":
+            gate = self._model.gate
+            return gate.weight(self._cues.update(audio, video, heard, seen)) if gate else 0.5
+        if self._weight == "dispersion":
+            assert audio.log_posteriors is not None
+            assert video.log_posteriors is not None
+            sound, lips = dispersion(audio.log_posteriors), dispersion(video.log_posteriors)
+            return sound / (sound + lips)
+        return self._weight

@@ -1,0 +1,1 @@
+"""From transcripts to a unit for every tick."""

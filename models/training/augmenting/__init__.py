@@ -1,0 +1,1 @@
+"""Takes played again with other voices, rooms, noises and cameras."""

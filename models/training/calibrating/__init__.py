@@ -1,0 +1,1 @@
+"""Trials on held-out takes, and all that is learnt from them."""

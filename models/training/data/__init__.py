@@ -1,0 +1,1 @@
+"""Takes, and the labelled ticks that are made of them."""

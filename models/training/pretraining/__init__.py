@@ -1,0 +1,1 @@
+"""Building `english`: the speech encoder, its SVM and its dictionary."""
