@@ -16,6 +16,9 @@ from lipbus.protocol.messages import MAX_PICTURE_SIDE
 
 SEQUENCE_RATE = 30
 """Pictures a second in a numbered image sequence."""
+PYAV = int(av.__version__.split(".")[0])
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if PYAV < 19 else {}
+"""Before version 19, PyAV refuses a file whose tags are not UTF-8 unless it is told otherwise."""
 MAX_GAP_NS = 3600 * 10**9
 MAX_STEP_BACK_NS = 500_000_000
 
@@ -75,7 +78,7 @@ class Media:
             options |= {"framerate": str(SEQUENCE_RATE), "start_number_range": "10000"}
         try:
             name = f"file:{self.path.absolute()}"
-            return av.open(name, options=options, metadata_errors="ignore")
+            return av.open(name, options=options, **ANY_TAGS)
         except (av.FFmpegError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise InputError(f"cannot read {self.path}: {reason}") from None
