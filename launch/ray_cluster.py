@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-import zmq
 
 from lipbus.launch.checks import check
 from lipbus.launch.graph import Graph
@@ -27,6 +26,7 @@ from lipbus.models.base.errors import GraphError, InputError
 from lipbus.models.model_file import find_model
 from lipbus.nodes.capture import Capture
 from lipbus.protocol.messages import End, Words
+from lipbus.protocol.sockets import new_key
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -195,7 +195,7 @@ def placed(graph: Graph, address: str) -> Iterator[Cluster]:
         with ExitStack() as held:
             found[DRIVER] = own, _hold_ports(held, own, 1 + len(CHANNELS) * hosts.count(DRIVER))
         table["hosts"] = {name: {"address": ip, "port": port} for name, (ip, port) in found.items()}
-        graph, secret = Graph(table, graph.folder), zmq.curve_keypair()[1]
+        graph, secret = Graph(table, graph.folder), new_key()
         with Supervisor(graph, DRIVER, secret, graph.printed()) as supervisor:
             yield Cluster(supervisor, ray, agents, _orders(graph, secret))
 

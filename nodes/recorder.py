@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable
 
 from lipbus.models.base.errors import InputError
+from lipbus.models.base.files import check_output, create
 from lipbus.nodes.node import Context, Node
 from lipbus.protocol.messages import TOPIC_TYPES, End, Message
 from lipbus.protocol.recordings import Description, RecordingWriter
@@ -21,10 +22,10 @@ class Recorder(Node):
 
     def check(self, context: Context) -> None:
         path = context.folder / self.path
-        if path.exists():
-            raise InputError(f"{path} exists; choose another name, or remove it")
-        if not path.parent.is_dir():
-            raise InputError(f"there is no folder {path.parent}")
+        if path.suffix.lower() != ".mcap":
+            raise InputError(f"a recording's name must end in .mcap, and {path.name} does not")
+        if not context.is_restart:
+            check_output(path, kind="recording")
 
     def open(self, context: Context) -> None:
         assert self.graph is not None
@@ -33,7 +34,7 @@ class Recorder(Node):
         while context.is_restart and path.exists():
             part += 1
             path = first.with_stem(f"{first.stem}-{part}")
-        self._file = path.open("xb")
+        self._file = create(path)
         self._writer = RecordingWriter(self._file, self.graph)
         self._clock, self._flushed = context.clock, time.monotonic()
 

@@ -17,10 +17,9 @@ class Endpoint(NamedTuple):
     """The graph's CURVE key, for a link that is encrypted."""
 
 
-def write_key(path: Path) -> None:
-    """Make a new key that only its owner can read. An existing file is left alone."""
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(zmq.curve_keypair()[1] + b"\n")
+def new_key() -> bytes:
+    """A CURVE secret key, in Z85."""
+    return zmq.curve_keypair()[1]
 
 
 def read_key(path: Path) -> bytes:

@@ -163,6 +163,9 @@ def test_a_final_has_the_documented_fields(paths):
         "audio_weight",
         "slots",
         "words",
+        "intent",
+        "decided_by",
+        "reason",
     }
     assert [set(word) for word in final["words"]] == [{"word", "start", "end", "confidence"}] * 2
 
@@ -248,6 +251,7 @@ def test_adapt_writes_a_new_model_and_leaves_the_old(tmp_path, paths, said):
     assert "one of the inputs" in lipbus("adapt", old, *paths, "-o", old, status=1).stderr
     lipbus("adapt", old, *paths[2:6], "-o", tmp_path / "new")
     assert old.read_bytes() == TALKER_MODEL.read_bytes()
+    assert (tmp_path / "new").stat().st_mode & 0o077 == 0
     assert load_model(tmp_path / "new").report.adapted_takes == 4
     assert (
         texts(events("transcribe", *paths, "-m", tmp_path / "new", "--modality", "video")) == said

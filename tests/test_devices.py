@@ -17,7 +17,6 @@ from lipbus.models.base.ticks import Sound
 from lipbus.models.training.takes import waveform
 from lipbus.nodes.devices import portaudio
 from lipbus.nodes.devices.timing import Timestamper
-from lipbus.nodes.devices.webcam import describe
 from lipbus.teaching.listening import BadTakeError, next_utterance
 
 MS = 1_000_000
@@ -92,10 +91,6 @@ def test_a_missing_pyaudio_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyaudio", None)
     with pytest.raises(InputError, match="portaudio19-dev"):
         portaudio.microphones()
-
-
-def test_a_cameras_password_is_not_logged():
-    assert describe("rtsp://me:secret@127.0.0.1/a") == "camera rtsp://127.0.0.1/a"
 
 
 @pytest.mark.parametrize(

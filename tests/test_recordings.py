@@ -58,6 +58,16 @@ def test_another_model_replays_only_what_it_can_use(recorded):
     )
 
 
+def test_a_recording_is_private(recorded):
+    assert recorded[0].stat().st_mode & 0o077 == 0
+
+
+def test_a_name_that_replay_would_refuse_is_refused_before_recording(tmp_path, paths):
+    done = lipbus("replay", paths[0], *FLAT_OUT, "--record", tmp_path / "day.rec", status=1)
+    assert "must end in .mcap" in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_recording_is_never_overwritten(recorded, paths):
     before = recorded[0].read_bytes()
     assert (
@@ -101,7 +111,15 @@ def test_a_full_disk_is_reported_and_the_recording_opens(tmp_path, paths, said):
 
 
 def test_the_stored_recording_of_format_1_still_gives_its_words():
-    assert texts(events("replay", STORED, *FLAT_OUT, "--compare")) == ["stop saw"]
+    with STORED.open("rb") as file:
+        stored = [msgpack.unpackb(m.data) for _, _, m in make_reader(file).iter_messages("decoder")]
+    (final,) = [frame for frame in stored if frame.get("status") == "final"]
+    assert not final.keys() & {"intent", "decided_by", "reason"}
+    read = list(filter(None, Recording(STORED).messages(["decoder"])))[stored.index(final)]
+    assert (read.text, read.slots, read.intent, read.reason) == ("stop saw", final["slots"], "", "")
+    done = lipbus("replay", STORED, *FLAT_OUT, "--compare")
+    assert "stop saw" in done.stdout
+    assert "the words are the same" in done.stderr
 
 
 @settings(max_examples=60)

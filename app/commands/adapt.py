@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from lipbus.commands import options
+from lipbus.models.base.errors import printable
 
 
 def command(
@@ -33,7 +34,7 @@ def command(
     from lipbus.teaching.studio import Studio
 
     old = load_model(model)
-    check_output(output, [find_model(model), *(files or [])])
+    check_output(output, [find_model(model), *(files or [])], "model")
     clips = [
         clip
         for file in files or []
@@ -57,6 +58,5 @@ def command(
     new = adapt(old, takes, seed, cores(), logging.getLogger("lipbus").info)
     save_model(new, output)
     used = new.report.adapted_takes - old.report.adapted_takes
-    print(
-        f"Wrote {output}, from the {used} of {len(takes)} clips in which a command was recognized"
-    )
+    origin = f"the {used} of {len(takes)} clips in which a command was recognized"
+    print(printable(f"Wrote {output}, from {origin}"))

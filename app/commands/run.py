@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from lipbus.commands import options
-from lipbus.models.base.errors import InputError
+from lipbus.models.base.errors import InputError, printable
 
 
 def command(
@@ -33,7 +33,7 @@ def command(
         table["model"] = str(find_model(model, Path()).absolute())
     if check:
         with Supervisor(Graph(table, folder), host) as supervisor:
-            print(f"{graph}: {len(supervisor.graph.members)} nodes, no problem found")
+            print(f"{printable(graph)}: {len(supervisor.graph.members)} nodes, no problem found")
         return
     if table.get("hosts") and not host and not ray:
         logging.getLogger("lipbus").info("without --host or --ray, every node runs on this machine")

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
+from lipbus.models.base.errors import printable
+
 if TYPE_CHECKING:
     from lipbus.protocol.messages import Message
 
@@ -41,7 +43,7 @@ def list_topics(pid: Pid = None) -> None:
         figures: list[object] = ["silent", "", "", "", ""]
         if s := statuses.get(node.name):
             figures = [f"{s.rate:.1f}", f"{s.delay_ms:.1f}", s.malformed, s.lost, s.dropped]
-        print(row(node.topic or "-", node.carries or "-", node.name, *figures))
+        print(printable(row(node.topic or "-", node.carries or "-", node.name, *figures)))
 
 
 def _frames(topic: str, pid: int | None) -> Iterator["Message | None"]:
@@ -96,4 +98,4 @@ def grammar(
     from lipbus.models.language.grammar import Grammar
 
     switch_grammar(find_graph(pid), Grammar.read(file).source)
-    print(f"The graph now listens for {file}")
+    print(printable(f"The graph now listens for {file}"))

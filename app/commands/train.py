@@ -25,7 +25,7 @@ def command(
 
     clips, settings = read_manifest(manifest), read_recipe(recipe)
     inputs = [manifest, grammar, lexicon, Path(recipe), *(clip.path for clip in clips)]
-    check_output(output, filter(None, inputs))
+    check_output(output, filter(None, inputs), "model")
     sentences = Grammar.read(grammar) if grammar else None
     pronunciations = read_lexicon(lexicon) if lexicon else None
 

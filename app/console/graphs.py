@@ -1,6 +1,7 @@
 """Running a graph for `listen`, `replay` and `run`, and printing what it hears."""
 
 import logging
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -55,9 +56,9 @@ def run_graph(
         if monitor:
             from lipbus.monitor.server import serving
 
-            log.info(
-                "monitor at %s", stack.enter_context(serving(supervisor.listing, supervisor.model))
-            )
+            address = stack.enter_context(serving(supervisor.listing, supervisor.model))
+            # The log would hide the secret in its path.
+            print(f"lipbus: monitor at {address}", file=sys.stderr, flush=True)
 
         supervisor.stop_on_signals()
         for message in run(lambda: log.info("ready: %s", supervisor.roll_call() or "elsewhere")):

@@ -1,14 +1,13 @@
 """A camera or a stream URL, through OpenCV."""
 
 import contextlib
-import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
 
-from lipbus.models.base.errors import InputError
+from lipbus.models.base.errors import InputError, bare_url
 from lipbus.models.base.ticks import Frame
 from lipbus.nodes.devices.quiet import quietly
 from lipbus.nodes.devices.timing import Timestamper
@@ -19,7 +18,8 @@ TIMEOUTS = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 4000, cv2.CAP_PROP_READ_TIMEOUT_MSEC
 
 def describe(device: int | str | None) -> str:
     """The camera's name, without the password that a URL may hold."""
-    return "camera " + re.sub(r"//[^/]*@", "//", str(device or 0))
+    name = str(device or 0)
+    return f"camera {bare_url(name) if '://' in name else name.rpartition('@')[2]}"
 
 
 def open_camera(device: int | str | None) -> cv2.VideoCapture:
