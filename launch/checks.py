@@ -8,11 +8,13 @@ from lipbus.launch.kinds import External
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.settings import unknown
 from lipbus.nodes.node import Source
+from lipbus.protocol.codec import decoder_for
+from lipbus.protocol.messages import BUILT_IN_TYPES, type_name
 
 
 def check(graph: Graph) -> None:
     """Raise one `InputError` that lists every problem."""
-    problems = list(graph.problems)
+    problems = [*graph.problems, *_type_problems(graph)]
     if not problems:
         for name, member in graph.members.items():
             problems += [f"node {name}: {problem}" for problem in _problems(graph, member)]
@@ -23,6 +25,18 @@ def check(graph: Graph) -> None:
             problems.append(f"the topics form a loop: {' -> '.join(error.args[1])}")
     if problems:
         raise InputError("\n".join(problems))
+
+
+def _type_problems(graph: Graph) -> Iterator[str]:
+    names = set(BUILT_IN_TYPES)
+    for kind in graph.own_types():
+        if type_name(kind) in names:
+            yield f"two types of message are called {type_name(kind)!r}; rename one"
+        names.add(type_name(kind))
+        try:
+            decoder_for(kind)
+        except (TypeError, NameError) as error:
+            yield f"message type {kind.__name__}: {error}"
 
 
 def _problems(graph: Graph, member: Member) -> Iterator[str]:
@@ -45,7 +59,7 @@ def _problems(graph: Graph, member: Member) -> Iterator[str]:
             yield str(unknown("topic", topic, graph.publishers))
             continue
         publisher = graph.publishers[topic]
-        if publisher.gives and publisher.gives not in node.takes:
+        if publisher.gives and not issubclass(publisher.gives, tuple(node.takes)):
             taken = " or ".join(kind.__name__ for kind in node.takes) or "no input"
             yield f"it takes {taken}, but {topic!r} carries {publisher.gives.__name__}"
         if isinstance(node, External) and not publisher.address:

@@ -7,15 +7,19 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field, structs
 
-from lipbus.launch.kinds import External, node_class
+from lipbus.launch.kinds import OTHERS, STAGES, External, node_class
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.settings import Table, convert, read_table, tidy, tidy_keys, unknown
 from lipbus.nodes.features import FeaturesNode
 from lipbus.nodes.node import Node, Source
-from lipbus.protocol.messages import TOPIC_TYPES, Message, Words
+from lipbus.protocol.messages import BUILT_IN_TYPES, TOPIC_TYPES, Message, Words, type_name
 
 SHIPPED = Path(__file__).with_name("graphs")
 MAX_NODES = 1000
+HANG_SECONDS = 5.0
+LONG_WORK_SECONDS = 300.0
+"""How long a node may take to start, to answer a request, or to act on a command."""
+Seconds = Annotated[float, Meta(ge=1)]
 CONSOLE = "console"
 """The name under which the supervisor subscribes to the words that it prints."""
 
@@ -37,6 +41,7 @@ class Place(Struct):
     """A ZeroMQ address for the topic, for a node in another language to publish or read at."""
     gives: str = ""
     """What the topic of an external node or a player carries."""
+    hang_seconds: Seconds | None = None
 
 
 class Top(Struct):
@@ -46,7 +51,7 @@ class Top(Struct):
     key: str | None = None
     live: bool | None = None
     """Whether to drop frames rather than wait for a slow node. The default is so with a device."""
-    hang_seconds: Annotated[float, Meta(ge=1)] = 5
+    hang_seconds: Seconds | None = None
 
 
 @dataclass
@@ -61,11 +66,12 @@ class Member:
     gives: type[Message] | None
     host: str
     address: str
+    hang_seconds: float
 
     @property
     def carries(self) -> str:
         """The `type` of its topic's frames."""
-        return self.gives.__name__.lower() if self.gives else ""
+        return type_name(self.gives) if self.gives else ""
 
 
 class Graph:
@@ -76,10 +82,11 @@ class Graph:
         top = convert(table, Top)
         if not 0 < len(top.nodes) <= MAX_NODES:
             raise InputError(f"a graph needs from 1 to {MAX_NODES} nodes")
-        self.model, self.key, self.hang_seconds = top.model, top.key, top.hang_seconds
+        self.model, self.key, self._hang_seconds = top.model, top.key, top.hang_seconds
         self.hosts: dict[str, Host] = {}
         self.members: dict[str, Member] = {}
         self.problems: list[str] = []
+        self._named_types: dict[str, str] = {}
         for name, settings in tidy_keys(top.hosts).items():
             try:
                 self.hosts[name] = convert(settings, Host)
@@ -90,6 +97,7 @@ class Graph:
                 self.members[name] = self._member(name, tidy_keys(settings))
             except InputError as error:
                 self.problems.append(f"node {name}: {error}")
+        self._find_named_types()
         self.publishers = {member.topic: member for member in self.members.values() if member.gives}
         nodes = [member.node for member in self.members.values()]
         has_device = any(isinstance(node, Source) and node.is_live for node in nodes)
@@ -105,10 +113,13 @@ class Graph:
         place = convert({key: table.pop(key) for key in placing if key in table}, Place)
         kind = place.kind or name
         node = convert(table, node_class(kind, self.folder), placing)
-        if place.gives and tidy(place.gives) not in TOPIC_TYPES:
-            raise unknown("message type", place.gives, TOPIC_TYPES)
         if place.gives and node.gives:
             raise InputError("`gives` is only for external nodes and players")
+        if place.gives:
+            self._named_types[name] = tidy(place.gives)
+        is_users = tidy(kind) not in STAGES | OTHERS
+        acts = is_users and any(k is Words or k not in TOPIC_TYPES.values() for k in node.takes)
+        usual_seconds = LONG_WORK_SECONDS if acts else HANG_SECONDS
         inputs = [place.inputs] if isinstance(place.inputs, str) else place.inputs
         return Member(
             name=name,
@@ -116,10 +127,26 @@ class Graph:
             kind=kind.strip() if ":" in kind else tidy(kind),
             inputs=list(dict.fromkeys(map(tidy, inputs))),
             topic=tidy(place.topic) or name,
-            gives=node.gives or TOPIC_TYPES.get(tidy(place.gives)),
+            gives=node.gives,
             host=tidy(place.host),
             address=place.address.strip(),
+            hang_seconds=place.hang_seconds or self._hang_seconds or usual_seconds,
         )
+
+    def own_types(self) -> list[type[Message]]:
+        """The types of message that users' nodes declare."""
+        nodes = [member.node for member in self.members.values()]
+        declared = dict.fromkeys(kind for node in nodes for kind in (*node.takes, node.gives))
+        return [
+            kind for kind in declared if kind and kind not in (Message, *BUILT_IN_TYPES.values())
+        ]
+
+    def _find_named_types(self) -> None:
+        known = {type_name(kind): kind for kind in self.own_types()} | TOPIC_TYPES
+        for name, wanted in self._named_types.items():
+            self.members[name].gives = known.get(wanted)
+            if wanted not in known:
+                self.problems.append(f"node {name}: {unknown('message type', wanted, known)}")
 
     def readers(self, member: Member) -> list[Member]:
         return [m for m in self.members.values() if member.gives and member.topic in m.inputs]

@@ -3,7 +3,7 @@
 import importlib
 import importlib.util
 import sys
-from functools import cache
+import zlib
 from pathlib import Path
 from types import ModuleType
 
@@ -17,13 +17,13 @@ from lipbus.nodes.fusion import Fusion
 from lipbus.nodes.microphone import Microphone
 from lipbus.nodes.node import Node
 from lipbus.nodes.visual_svm import VisualSvm
-from lipbus.protocol.messages import TOPIC_TYPES
+from lipbus.protocol.messages import Message
 
 
 class External(Node):
     """A program that lipbus does not start, in any language, that speaks the protocol."""
 
-    takes = tuple(TOPIC_TYPES.values())
+    takes = (Message,)
 
 
 STAGES: dict[str, type[Node]] = {
@@ -43,14 +43,21 @@ OTHERS = {
 }
 
 
-@cache
-def _load_file(path: Path) -> ModuleType:
-    specification = importlib.util.spec_from_file_location(f"lipbus_node_{path.stem}", path)
-    assert specification is not None
-    assert specification.loader is not None
-    module = sys.modules[specification.name] = importlib.util.module_from_spec(specification)
-    specification.loader.exec_module(module)
-    return module
+LOADED_FILES: dict[Path, ModuleType] = {}
+"""Users' own files of nodes, which no `import` would find."""
+
+
+def load_file(path: Path) -> ModuleType:
+    path = path.resolve()
+    if path not in LOADED_FILES:
+        name = f"lipbus_node_{zlib.crc32(bytes(path)):08x}"
+        specification = importlib.util.spec_from_file_location(name, path)
+        assert specification is not None
+        assert specification.loader is not None
+        module = sys.modules[name] = importlib.util.module_from_spec(specification)
+        specification.loader.exec_module(module)
+        LOADED_FILES[path] = module
+    return LOADED_FILES[path]
 
 
 def node_class(kind: str, folder: Path) -> type[Node]:
@@ -62,10 +69,15 @@ def node_class(kind: str, folder: Path) -> type[Node]:
         raise unknown("kind of node", kind, [*STAGES, *OTHERS])
     try:
         is_file = place.endswith(".py")
-        module = _load_file(folder / place) if is_file else importlib.import_module(place)
+        module = load_file(folder / place) if is_file else importlib.import_module(place)
     except Exception as error:
         raise InputError(f"cannot load {place}: {type(error).__name__}: {error}") from None
     found = getattr(module, name, None)
     if not (isinstance(found, type) and issubclass(found, Node)):
         raise InputError(f"{place} has no subclass of Node called {name}")
+    if not isinstance(found.takes, tuple | list) or not all(
+        isinstance(each, type) and issubclass(each, Message)
+        for each in (*found.takes, found.gives or Message)
+    ):
+        raise InputError(f"{name}: `takes` is a tuple of subclasses of Message, and `gives` is one")
     return found

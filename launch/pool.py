@@ -1,14 +1,12 @@
 """Spreading independent jobs over this machine's cores, or over a Ray cluster."""
 
-import os
 import signal
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from functools import partial
 from typing import TypeVar
 
-from lipbus.launch.processes import PROCESSES, wait_for_orphanhood
+from lipbus.launch.processes import PROCESSES, follow_parent
 from lipbus.models.base.errors import GraphError
 from lipbus.models.base.threads import cores, one_thread
 
@@ -31,7 +29,7 @@ def spread(
     if count < 2:
         yield from map(partial(_on_one_thread, work), jobs)
         return
-    pool = ProcessPoolExecutor(count, PROCESSES, _begin, (work, os.getpid()))
+    pool = ProcessPoolExecutor(count, PROCESSES, _begin, (work,))
     try:
         yield from pool.map(_do, jobs)  # type: ignore[misc]
     except BrokenExecutor:
@@ -45,16 +43,11 @@ def _on_one_thread(work: Callable[[Job], Result], job: Job) -> Result:
         return work(job)
 
 
-def _begin(work: Callable[..., object], parent: int) -> None:
+def _begin(work: Callable[..., object]) -> None:
     global _work
     _work = work
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    def leave() -> None:
-        wait_for_orphanhood(parent)
-        os._exit(1)
-
-    threading.Thread(target=leave, daemon=True).start()
+    follow_parent()
 
 
 def _do(job: object) -> object:

@@ -5,6 +5,7 @@ import dataclasses
 import importlib
 import logging
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -148,6 +149,8 @@ class Cluster:
             self._ray.wait(
                 [a.stop.remote() for a in self._agents.values()], num_returns=len(starts), timeout=5
             )
+        self._asked = 0.0
+        self._look()  # A host tells of lost commands as it stops.
 
     def _look(self) -> bool:
         """Pass on the hosts' logs and failures. True once every host has finished."""
@@ -156,7 +159,7 @@ class Cluster:
         self._asked = time.monotonic()
         news = self._ray.get([agent.news.remote() for agent in self._agents.values()])
         for name, (status, text) in zip(self._agents, news, strict=True):
-            if status:
+            if status and not (status == -signal.SIGTERM and self.supervisor.was_stopped):
                 raise GraphError(f"host {name}: {text.strip() or f'exited with {status}'}")
             for line in text.splitlines():
                 logging.getLogger("lipbus").warning("host %s: %s", name, line)

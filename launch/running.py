@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import zmq
 
-from lipbus.launch.graph import Graph
+from lipbus.launch.graph import LONG_WORK_SECONDS, Graph
 from lipbus.launch.wiring import Wiring
 from lipbus.models.base.errors import InputError
 from lipbus.protocol.codec import STATUS_PREFIX, decode
@@ -19,6 +19,8 @@ from lipbus.protocol.sockets import Endpoint, Sockets
 
 PREFIX = "lipbus-graph-"
 LISTING = "listing.msgpack"
+LONGEST_HOME_BYTES = 64
+"""Leaves room for a graph's folder and a socket's name in the 103 bytes that macOS allows."""
 
 
 class ListedNode(msgspec.Struct):
@@ -34,6 +36,12 @@ class ListedNode(msgspec.Struct):
 class Listing(msgspec.Struct):
     pid: int
     nodes: list[ListedNode]
+
+
+def home() -> Path:
+    """Where each graph has its private folder, which holds its sockets."""
+    usual = tempfile.gettempdirb()
+    return Path(os.fsdecode(usual) if len(usual) <= LONGEST_HOME_BYTES else "/tmp")
 
 
 def list_graph(graph: Graph, wiring: Wiring) -> Listing:
@@ -67,7 +75,7 @@ def is_running(listing: Listing) -> bool:
 def find_graph(pid: int | None = None) -> Listing:
     """The one running graph, or the one whose supervisor has the process id `pid`."""
     found: dict[int, Listing] = {}
-    for folder in Path(tempfile.gettempdir()).glob(PREFIX + "*"):
+    for folder in home().glob(PREFIX + "*"):
         with contextlib.suppress(OSError, msgspec.DecodeError):
             if folder.stat().st_uid == os.getuid():
                 listing = msgspec.msgpack.decode((folder / LISTING).read_bytes(), type=Listing)
@@ -99,7 +107,7 @@ def watch(
             if not readable:
                 yield None
             for socket, _ in readable:
-                yield by_socket[socket], decode(socket.recv())
+                yield by_socket[socket], decode(socket.recv(), any_type=True)
 
 
 def switch_grammar(listing: Listing, grammar: str) -> None:
@@ -109,6 +117,8 @@ def switch_grammar(listing: Listing, grammar: str) -> None:
         raise InputError("the graph has no decoder")
     with Sockets() as sockets:
         for node in decoders:
-            reply = Asker(sockets, node.control).ask(SwitchGrammar(grammar=grammar), 10)
+            reply = Asker(sockets, node.control).ask(
+                SwitchGrammar(grammar=grammar), LONG_WORK_SECONDS
+            )
             if reply is None or reply.error:
                 raise InputError(reply.error if reply else f"{node.name} does not answer")

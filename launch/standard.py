@@ -5,7 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from lipbus.launch.graph import SHIPPED, Graph, read_graph
+from lipbus.launch.checks import check
+from lipbus.launch.graph import SHIPPED, Graph, Member, read_graph
 from lipbus.models.base.settings import Table, unknown
 from lipbus.models.model import Model
 
@@ -37,6 +38,13 @@ def play_files(table: Table, files: Sequence[str], speed: float) -> None:
     set_on(table, CAPTURES.values(), files=list(files), speed=speed)
 
 
+def _depth(graph: Graph, member: Member) -> int:
+    """A user's own type may hold whatever its node reads, such as a face."""
+    if member.carries in DEPTHS:
+        return DEPTHS[member.carries]
+    return min((_depth(graph, graph.publishers[topic]) for topic in member.inputs), default=0)
+
+
 def add_recorder(
     table: Table, folder: Path, model: Model, path: Path, start: str, host: str | None
 ) -> None:
@@ -45,12 +53,14 @@ def add_recorder(
 
     if start not in STARTS:
         raise unknown("stage", start, STARTS)
-    members = [member for member in Graph(table, folder).members.values() if member.gives]
+    graph = Graph(table, folder)
+    check(graph)
+    members = [member for member in graph.members.values() if member.gives]
     here = [member for member in members if host is None or member.host == host]
     at_hand = {topic for member in here for topic in (member.topic, *member.inputs)}
     nodes = {}
     for member in members:
-        is_recorded = member.topic in at_hand and DEPTHS[member.carries] >= STARTS[start]
+        is_recorded = member.topic in at_hand and _depth(graph, member) >= STARTS[start]
         nodes[member.name] = RecordedNode(
             member.kind, member.topic, member.carries, member.inputs, is_recorded
         )

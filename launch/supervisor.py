@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import signal
 import tempfile
 import threading
 import time
@@ -15,11 +14,14 @@ import zmq
 from lipbus.launch import running
 from lipbus.launch.checks import check
 from lipbus.launch.graph import CONSOLE, Graph, Member
+from lipbus.launch.joining import check_running_hosts, model_hash
+from lipbus.launch.node_main import Job
 from lipbus.launch.node_process import NodeProcess
+from lipbus.launch.processes import on_ending_signals
 from lipbus.launch.wiring import Wiring
 from lipbus.models.base.errors import GraphError, InputError
 from lipbus.models.base.settings import unknown
-from lipbus.models.model_file import load_model
+from lipbus.models.model_file import find_model, load_model
 from lipbus.nodes.node import Context, Source
 from lipbus.protocol.clocks import Clock, wall_offset_ns
 from lipbus.protocol.messages import Close, End, Reply, Words
@@ -62,25 +64,32 @@ class Supervisor:
             if unplaced := [member.name for member in graph.started() if not member.host]:
                 raise InputError(f"these nodes need a `host`: {', '.join(unplaced)}")
         with ExitStack() as cleanup:
-            folder = tempfile.TemporaryDirectory(prefix=running.PREFIX, ignore_cleanup_errors=True)
+            folder = tempfile.TemporaryDirectory(
+                prefix=running.PREFIX, dir=running.home(), ignore_cleanup_errors=True
+            )
             self._scratch = Path(cleanup.enter_context(folder))
             self._wiring = Wiring(graph, self._host, self._scratch, self._secret)
             here = [member for member in graph.started() if self._wiring.is_here(member)]
-            self.model = None
+            self.model, self._model_hash = None, ""
             if graph.model and any(member.node.needs_model for member in here):
                 self.model = load_model(graph.model, graph.folder)
+                if self._host is not None:
+                    self._model_hash = model_hash(find_model(graph.model, graph.folder))
             self.processes = [self._process(member) for member in here]
             self.listing = running.list_graph(graph, self._wiring)
             self._cleanup = cleanup.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._end_nodes()
+        self._cleanup.close()
+
+    def _end_nodes(self) -> None:
         for process in self.processes:
             process.ask_to_stop()
         deadline = time.monotonic() + 1.5
         for process in self.processes:
             process.kill(deadline - time.monotonic())
-        self._cleanup.close()
 
     def _process(self, member: Member) -> NodeProcess:
         graph = self.graph
@@ -92,21 +101,23 @@ class Supervisor:
             member.node.check(context)
         except InputError as error:
             raise InputError(f"node {member.name}: {error}") from None
-        links = self._wiring.links(member)
-        return NodeProcess(member, context, links, self._wiring.followed_clock(member))
+        links, clock = (
+            self._wiring.links(member, self._model_hash),
+            self._wiring.followed_clock(member),
+        )
+        return NodeProcess(member, Job(member.node, context, links, clock))
 
     def roll_call(self) -> str:
         """The nodes that run here, each with its process id."""
-        return ", ".join(f"{process.member.name} ({process.pid})" for process in self.processes)
+        working = [process for process in self.processes if not process.vitals.gave_up]
+        return ", ".join(f"{process.member.name} ({process.pid})" for process in working)
 
     def stop(self) -> None:
         """Make `run` return soon. Safe to call from a signal handler or another thread."""
         self._stop.set()
 
     def stop_on_signals(self) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            previous = signal.signal(number, lambda *_: self.stop())
-            self._cleanup.callback(signal.signal, number, previous)
+        self._cleanup.enter_context(on_ending_signals(lambda _: self.stop()))
 
     @property
     def was_stopped(self) -> bool:
@@ -117,21 +128,28 @@ class Supervisor:
         on_ready: Callable[[], None] = lambda: None,
         meanwhile: Callable[[], object] = lambda: None,
     ) -> Iterator[Words | End]:
-        """The graph's results, until it ends or is stopped. `meanwhile` is called throughout."""
+        """The graph's results, until it ends or is stopped. `meanwhile` is called throughout.
+
+        At the end it raises `GraphError` if a final may not have reached one of its readers.
+        """
+        if self._model_hash:
+            check_running_hosts(self._wiring.other_clocks(), self._model_hash)
         gc.freeze()  # Otherwise each node's collector would copy the memory that they share.
         self._tend(0)
         gc.unfreeze()
         running.announce(self.listing, self._scratch)
         sockets = self._cleanup.enter_context(Sockets())
         clock = Answerer(sockets, self._wiring.own_clock())
-        readers = self._readers(sockets)
+        readers = all_readers = self._readers(sockets)
         is_ready, tended, deadline = False, time.monotonic(), float("inf")
         while (readers or not all(p.finished for p in self.processes)) and tended < deadline:
             polled = [(s, zmq.POLLIN) for s in (clock.socket, *(r.socket for r in readers))]
             readable = dict(zmq.zmq_poll(polled, 100 if is_ready and readers else 20))
             if clock.socket in readable:
-                clock.answer(lambda _: Reply(time_ns=self._clock.now()))
-            if not is_ready and all(process.is_ready for process in self.processes):
+                clock.answer(
+                    lambda _: Reply(time_ns=self._clock.now(), model_hash=self._model_hash)
+                )
+            if not is_ready and self._is_ready():
                 is_ready = True
                 on_ready()
             for reader in readers:
@@ -148,6 +166,23 @@ class Supervisor:
                 for process in self.processes:
                     if isinstance(process.member.node, Source):
                         process.ask_to_stop()
+        self._end_nodes()
+        self._report_losses(all_readers)
+
+    def _is_ready(self) -> bool:
+        """Whether every node is, but for optional devices that did not open while another did."""
+        sources = [p.vitals for p in self.processes if isinstance(p.member.node, Source)]
+        if sources and all(vitals.gave_up for vitals in sources):
+            return False
+        return all(p.vitals.is_ready or p.vitals.gave_up for p in self.processes)
+
+    def _report_losses(self, readers: list[Subscriber]) -> None:
+        causes = [f"there was a gap in {reader.topic}" for reader in readers if reader.missed_words]
+        for process in self.processes:
+            if why := process.why_commands_may_be_lost():
+                causes.append(f"{process.member.name} {why}")
+        if causes:
+            raise GraphError(f"commands may have been lost: {'; '.join(causes)}")
         restarted = [process.member.name for process in self.processes if process.restarts]
         if restarted and not self.graph.live and not self.was_stopped:
             raise GraphError(f"words may be missing: {', '.join(restarted)} had to be restarted")
@@ -157,14 +192,15 @@ class Supervisor:
         if printed is None:
             printed = [member for member in self.graph.printed() if self._wiring.is_here(member)]
         ends = {member.topic: self._wiring.reach(member, "output") for member in printed}
+        lossless = not self.graph.live
         return [
-            Subscriber(sockets, endpoint, CONSOLE, topic, Words, not self.graph.live, Counts())
+            Subscriber(sockets, endpoint, CONSOLE, topic, Words, lossless, Counts())
             for topic, endpoint in ends.items()
         ]
 
     def _tend(self, seconds: float) -> None:
         for process in self.processes:
-            process.tend(seconds, self.graph.hang_seconds)
+            process.tend(seconds)
 
 
 def _results(reader: Subscriber) -> Iterator[Words | End]:

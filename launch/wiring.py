@@ -41,7 +41,7 @@ class Wiring:
             return Endpoint(f"ipc://{self._scratch}/{number}.{channel}")
         return self._over_network(member, channel)
 
-    def links(self, member: Member) -> Links:
+    def links(self, member: Member, model_hash: str) -> Links:
         graph = self._graph
         ends = {channel: [self.reach(member, channel)] for channel in CHANNELS}
         if self._host is not None:
@@ -54,11 +54,17 @@ class Wiring:
             inputs={t: self.reach(graph.publishers[t], "output") for t in member.inputs},
             gives=member.gives,
             subscribers=subscribers + [CONSOLE] * (member in graph.printed()),
+            model_hash=model_hash,
             **ends,
         )
 
     def own_clock(self) -> list[Endpoint]:
         return [] if self._host is None else [self._port(self._host, 0)]
+
+    def other_clocks(self) -> dict[str, Endpoint]:
+        """Of the other hosts that have nodes."""
+        elsewhere = (member.host for member in self._graph.started() if not self.is_here(member))
+        return {host: self._port(host, 0) for host in elsewhere}
 
     def followed_clock(self, member: Member) -> Endpoint | None:
         """A camera and a microphone must agree on the time, so both ask the joining host."""

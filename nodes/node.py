@@ -43,12 +43,16 @@ class Node(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
     """Subclass this. Annotated fields are the settings that a graph file may give."""
 
     takes: ClassVar[tuple[type[Message], ...]] = ()
+    """Built-in types of message, or subclasses of `Message` of your own."""
     gives: ClassVar[type[Message] | None] = None
     """Messages of any other type that it returns are seen only by onlookers."""
     needs_model: ClassVar[bool] = False
 
     def check(self, context: Context) -> None:
-        """Raise `InputError` for settings that cannot work on this host. Starts nothing."""
+        """Raise `InputError` for settings that cannot work on this host. Starts nothing.
+
+        Where processes are not forked, it is called again in the node's own.
+        """
 
     def open(self, context: Context) -> None:
         """Get ready, in the node's own process."""
@@ -83,6 +87,11 @@ class Source(Node):
     def is_live(self) -> bool:
         """Whether the world sets its pace, so that it cannot wait for a slow graph."""
         return False
+
+    @property
+    def is_ready(self) -> bool:
+        """False while `produce` is still opening its device."""
+        return True
 
     def produce(self, context: Context) -> Iterator[Message | None]:
         """Yield None several times a second while there is nothing to say, to show it is alive."""

@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.files import check_output, create
 from lipbus.nodes.node import Context, Node
-from lipbus.protocol.messages import TOPIC_TYPES, End, Message
+from lipbus.protocol.messages import End, Message
 from lipbus.protocol.recordings import Description, RecordingWriter
 
 FLUSH_EVERY_SECONDS = 0.5
 
 
 class Recorder(Node):
-    takes = tuple(TOPIC_TYPES.values())
+    takes = (Message,)
     needs_model = True
 
     path: str

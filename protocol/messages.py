@@ -14,7 +14,7 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Message(Struct, kw_only=True, tag_field="type", tag=str.lower):
-    """The fields that every frame carries."""
+    """The fields that every frame carries. Subclass it to declare a type of your own."""
 
     arrays: ClassVar[dict[str, tuple[str, int]]] = {}
     """The element type and number of dimensions of each array field."""
@@ -58,7 +58,7 @@ class Features(Message, kw_only=True):
     lips: Array | None
     """None when the tick has no mouth."""
     level: float
-    """The sound's level in decibels below full scale."""
+    """The sound's level in decibels: 0 at full scale, and negative below it."""
     motion: float
     """How fast the mouth is changing shape; 0 is still."""
 
@@ -157,10 +157,19 @@ class TimeQuery(Message, kw_only=True):
 class Reply(Message, kw_only=True):
     error: str = ""
     """Why the request was refused, if it was."""
+    model_hash: str = ""
+    """From a host's clock: which model the host runs, if any."""
+
+
+def type_name(kind: type[Message]) -> str:
+    """The `type` of its frames: the class's name in lower case."""
+    return str(kind.__struct_config__.tag)
 
 
 TOPIC_TYPES: dict[str, type[Message]] = {
-    kind.__name__.lower(): kind
-    for kind in (Picture, Sound, Features, Posteriors, Likelihoods, Words)
+    type_name(kind): kind for kind in (Picture, Sound, Features, Posteriors, Likelihoods, Words)
 }
-"""What a topic can carry, besides `End` and `Close`."""
+"""What a topic of lipbus's own can carry, besides `End` and `Close`."""
+BUILT_IN_TYPES: dict[str, type[Message]] = {
+    type_name(kind): kind for kind in Message.__subclasses__()
+}

@@ -102,7 +102,7 @@ class Recording:
                 yield None
                 continue
             try:
-                yield decode(record.data)
+                yield decode(record.data, any_type=True)
             except ValueError as error:
                 raise RecordingError(f"{self.path} is damaged: {error}") from None
 

@@ -8,6 +8,8 @@ from lipbus.protocol.codec import decode, encode
 from lipbus.protocol.messages import Message, Reply
 from lipbus.protocol.sockets import Endpoint, Sockets
 
+CONNECT_SECONDS = 10
+
 
 class Asker:
     def __init__(self, sockets: Sockets, endpoint: Endpoint) -> None:
@@ -17,7 +19,8 @@ class Asker:
 
     def ask(self, request: Message, seconds: float) -> Reply | None:
         """The reply, or None if none came in time."""
-        self._socket.sndtimeo = self._socket.rcvtimeo = round(seconds * 1000)
+        self._socket.sndtimeo = round(min(seconds, CONNECT_SECONDS) * 1000)
+        self._socket.rcvtimeo = round(seconds * 1000)
         try:
             self._socket.send(encode(request))
             reply = decode(self._socket.recv())

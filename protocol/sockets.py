@@ -9,6 +9,7 @@ import zmq
 from lipbus.protocol.codec import MAX_FRAME_BYTES
 
 Socket = zmq.Socket[bytes]
+CUT_LINK_MS = 3500
 
 
 class Endpoint(NamedTuple):
@@ -31,6 +32,13 @@ def read_key(path: Path) -> bytes:
     return secret
 
 
+def _unusable(doing: str, address: str, error: zmq.ZMQError) -> OSError:
+    problem = os.strerror(error.errno or 0)
+    if len(os.fsencode(address.removeprefix("ipc://"))) > zmq.IPC_PATH_MAX_LEN:
+        problem = f"its path is over the system's limit of {zmq.IPC_PATH_MAX_LEN} bytes"
+    return OSError(f"cannot {doing} {address}: {problem}")
+
+
 class Sockets:
     """Opens one process's sockets, and closes them all at the end."""
 
@@ -41,14 +49,17 @@ class Sockets:
         self._public = b""
 
     def open(self, kind: int, queue: int = 64, watch_link: bool = True) -> Socket:
-        """`watch_link` notices a cut link, but mistakes a reader that is held back for one."""
+        """`watch_link` gives up a TCP link that is cut, with what it held, and connects anew."""
         socket = self._context.socket(kind)
         socket.hwm, socket.linger, socket.connect_timeout = queue, 0, 1000
         socket.reconnect_ivl = 25
         # ZeroMQ hangs up for good on a frame over this size, so the codec's limit comes first.
         socket.maxmsgsize = 4 * MAX_FRAME_BYTES
         if watch_link:
-            socket.heartbeat_ivl, socket.heartbeat_timeout = 500, 1500
+            # Not ZeroMQ's heartbeats: they time out behind a full queue, and libzmq then aborts
+            # the process (https://github.com/zeromq/libzmq/issues/3937).
+            socket.tcp_keepalive = socket.tcp_keepalive_idle = socket.tcp_keepalive_intvl = 1
+            socket.tcp_keepalive_cnt, socket.tcp_maxrt = 3, CUT_LINK_MS
         self._open.append(socket)
         return socket
 
@@ -61,14 +72,16 @@ class Sockets:
             try:
                 socket.bind(address)
             except zmq.ZMQError as error:
-                problem = os.strerror(error.errno or 0)
-                raise OSError(f"cannot listen on {address}: {problem}") from None
+                raise _unusable("listen on", address, error) from None
 
     def connect(self, socket: Socket, endpoint: Endpoint) -> None:
         if endpoint.secret:
             socket.curve_secretkey = endpoint.secret
             socket.curve_publickey = socket.curve_serverkey = zmq.curve_public(endpoint.secret)
-        socket.connect(endpoint.address)
+        try:
+            socket.connect(endpoint.address)
+        except zmq.ZMQError as error:
+            raise _unusable("connect to", endpoint.address, error) from None
 
     def callback(self, domain: str, public: bytes) -> bool:
         """ZeroMQ's authenticator asks this whether to admit a client."""

@@ -2,7 +2,8 @@
 
 A subscriber announces itself by subscribing to `READY` plus its name, right after subscribing to
 everything. Subscriptions arrive in order, so a publisher that has seen the name knows that nothing
-it sends from then on can miss that subscriber. `DONE` answers `Close` in the same way.
+it sends from then on can miss that subscriber. `DONE` answers `Close` in the same way, and
+`MODEL` tells a publisher on another host which model the subscriber runs.
 """
 
 import logging
@@ -14,13 +15,15 @@ from dataclasses import dataclass
 import zmq
 
 from lipbus.protocol.codec import decode, encode
-from lipbus.protocol.errors import MalformedFrameError
-from lipbus.protocol.messages import Close, End, Message
+from lipbus.protocol.errors import MalformedFrameError, OtherModelError
+from lipbus.protocol.messages import Close, End, Message, Words
 from lipbus.protocol.sockets import Endpoint, Sockets
 
-READY, DONE = b"ready:", b"done:"
+READY, DONE, MODEL = b"ready:", b"done:", b"model:"
 WAIT_MS = 100
 LIVE_QUEUE = 32
+WORDS_QUEUE = 50_000
+"""Over an hour of partials, so that finals can wait for a node that is acting on an earlier one."""
 RETURN_SECONDS = 3.0
 """How long a closing publisher waits for a subscriber that has gone without saying `DONE`."""
 
@@ -56,6 +59,7 @@ class Publisher:
         subscribers: Iterable[str],
         lossless: bool,
         waiting: Callable[[], None],
+        model_hash: str = "",
     ) -> None:
         self._socket = sockets.open(zmq.XPUB, 8 if lossless else 256, watch_link=not lossless)
         self._socket.xpub_nodrop, self._socket.sndtimeo = lossless, WAIT_MS
@@ -63,7 +67,7 @@ class Publisher:
         self._names = {name.encode() for name in subscribers}
         self._subscriptions: set[bytes] = set()
         self._lossless, self._waiting = lossless, waiting
-        self._sequence = 0
+        self._sequence, self._model_hash = 0, model_hash
 
     def missing(self, token: bytes = READY, wait_ms: int = 0) -> list[str]:
         """The subscribers that have not given `token`."""
@@ -71,7 +75,11 @@ class Publisher:
             self._socket.poll(wait_ms)
         while int(self._socket.get(zmq.EVENTS)) & zmq.POLLIN:
             change = self._socket.recv()
-            if change[:1] == b"\x01":
+            if change.startswith(b"\x01" + MODEL):
+                its_hash = change[1 + len(MODEL) :].decode(errors="replace")
+                if self._model_hash not in ("", its_hash):
+                    raise OtherModelError("a subscriber's host", its_hash, self._model_hash)
+            elif change[:1] == b"\x01":
                 self._subscriptions.add(change[1:])
             elif not change[1:].startswith(DONE):  # Leaving straight after it does not undo it.
                 self._subscriptions.discard(change[1:])
@@ -94,6 +102,8 @@ class Publisher:
         frame = encode(message)
         if self._lossless:
             self.confirm()
+        elif self._model_hash:
+            self.missing()  # A host may have come back with another model.
         while not self._offer(frame):
             self._waiting()
         return frame
@@ -121,8 +131,19 @@ class Publisher:
         return True
 
 
+def is_command(message: Message | None) -> bool:
+    return isinstance(message, Words) and message.status == "final"
+
+
+def _is_kept(message: Message) -> bool:
+    return isinstance(message, End) or (isinstance(message, Words) and message.status != "partial")
+
+
 class Subscriber:
-    """Hands over a topic's well-formed frames. On a live topic it keeps only the newest."""
+    """Hands over a topic's well-formed frames. On a live topic it keeps only the newest.
+
+    It keeps every `End`, final and rejection, and sets `missed_words` if one may have been lost.
+    """
 
     def __init__(
         self,
@@ -133,9 +154,14 @@ class Subscriber:
         carries: type[Message],
         lossless: bool,
         counts: Counts,
+        model_hash: str = "",
     ) -> None:
-        self.socket = sockets.open(zmq.SUB, 8 if lossless else 256, watch_link=not lossless)
+        self.carries_words, self.missed_words = issubclass(carries, Words), False
+        live_queue = WORDS_QUEUE if self.carries_words else 256
+        self.socket = sockets.open(zmq.SUB, 8 if lossless else live_queue, watch_link=not lossless)
         self.socket.subscribe(b"")
+        if model_hash:
+            self.socket.subscribe(MODEL + model_hash.encode())
         self.socket.subscribe(READY + name.encode())
         sockets.connect(self.socket, endpoint)
         self.topic, self.closed = topic, False
@@ -150,15 +176,26 @@ class Subscriber:
         for _ in range(1 if self._lossless else 1024):
             self._admit(self.socket.recv())
             if len(self.queue) > LIVE_QUEUE and not self._lossless:
-                content = (i for i, old in enumerate(self.queue) if not isinstance(old, End))
-                del self.queue[next(content, 0)]
-                self._counts.note("dropped", f"fell behind on {self.topic}")
+                self._drop_oldest()
             if self._lossless or not int(self.socket.get(zmq.EVENTS)) & zmq.POLLIN:
                 return
 
+    def holds_command(self) -> bool:
+        """Whether a final has arrived and has not been taken from `queue`."""
+        while self.carries_words and not self.closed and self.socket.poll(0):
+            self.read()
+        return any(map(is_command, self.queue))
+
+    def _drop_oldest(self) -> None:
+        spare = next((i for i, old in enumerate(self.queue) if not _is_kept(old)), None)
+        if spare is not None or len(self.queue) > WORDS_QUEUE:
+            self.missed_words |= is_command(self.queue[spare or 0])
+            del self.queue[spare or 0]
+            self._counts.note("dropped", f"fell behind on {self.topic}")
+
     def _admit(self, frame: bytes) -> None:
         try:
-            message = decode(frame)
+            message = decode(frame, self._kinds[0])
             if not isinstance(message, self._kinds):
                 raise MalformedFrameError(f"the topic does not carry {type(message).__name__}")
         except MalformedFrameError as error:
@@ -167,6 +204,7 @@ class Subscriber:
         if self._expected is not None and message.sequence > self._expected:
             gap = message.sequence - self._expected
             self._counts.note("lost", f"a gap in {self.topic}", gap)
+            self.missed_words |= self.carries_words
         self._expected = message.sequence + 1
         if self._is_remote or not message.arrival_ns:
             message.arrival_ns = time.monotonic_ns()

@@ -22,6 +22,12 @@ TALKER_MODEL = FIXTURES / "talker-v1.lipbus"
 LIPBUS = [sys.executable, "-m", "lipbus"]
 
 
+def started_by(method):
+    """The command, in a program that has chosen how `multiprocessing` starts processes."""
+    choose = f"import multiprocessing; multiprocessing.set_start_method({method!r})"
+    return [sys.executable, "-c", f"{choose}; from lipbus.cli import main; main()"]
+
+
 def need(is_there, what):
     """Skips the test if something is missing. In CI nothing may be."""
     if not is_there:
@@ -33,8 +39,8 @@ def need_programs(*names):
         need(shutil.which(name), f"the program {name}")
 
 
-def lipbus(*arguments, status=0, prefix=(), **options):
-    command = [*prefix, *LIPBUS, *map(str, arguments)]
+def lipbus(*arguments, status=0, prefix=(), program=LIPBUS, **options):
+    command = [*prefix, *program, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stderr
@@ -112,7 +118,7 @@ class Running:
 
     def nodes(self):
         """The process id of each node that is running now."""
-        children = psutil.Process(self.process.pid).children()
+        children = psutil.Process(self.process.pid).children(recursive=True)
         return {child.name(): child.pid for child in children if is_alive(child.pid)}
 
     def next_final(self, seconds=30):

@@ -114,6 +114,6 @@ def test_a_frame_cut_short_is_refused(message, data):
 
 def test_the_protocol_page_names_every_message_and_field():
     page = (ROOT / "docs" / "protocol.md").read_text()
-    for kind in messages.Message.__subclasses__():
+    for kind in messages.BUILT_IN_TYPES.values():
         for name in (kind.__name__.lower(), *(f.name for f in msgspec.structs.fields(kind))):
             assert f"`{name}`" in page

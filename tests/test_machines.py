@@ -106,7 +106,7 @@ def test_two_machines_need_little_bandwidth_and_outlast_a_cut_link(tmp_path, cli
             server.next_final()
         assert (hosts.bytes_sent("a") - sent) * 8 / (time.monotonic() - began) < 1e6
         hosts.lose("a", 100)
-        time.sleep(4)
+        time.sleep(5)
         server.take_lines()
         hosts.lose("a", 0)
         assert server.next_final()["text"] in said

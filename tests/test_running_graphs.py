@@ -2,13 +2,16 @@ import json
 import os
 import random
 import signal
+import tempfile
 import time
+import urllib.request
 
 import msgpack
 import psutil
 import pytest
 import zmq
 from support import (
+    ROOT,
     TALKER_MODEL,
     Running,
     events,
@@ -16,6 +19,7 @@ from support import (
     is_alive,
     lipbus,
     playing,
+    started_by,
     texts,
     wait_until,
 )
@@ -168,3 +172,82 @@ def test_an_outside_program_feeds_the_graph_and_10000_malformed_frames_are_count
         assert graph.finish() == 0
         assert 1 < len(graph.log) < 20
         assert "restarting" not in "".join(graph.log)
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_a_graph_runs_without_fork(tmp_path, clips, said, method):
+    (tmp_path / "grammar").write_text("start fan\nstart pump")
+    own = f'''grammar = "grammar"
+[nodes.sure]
+kind = "{ROOT}/examples/own_node.py:OnlySure"
+inputs = "decoder"
+least = 0
+'''
+    (tmp_path / "graph.toml").write_text(graph_text(playing(clips[:2], 99), own))
+    options = ["--json", "--monitor", "--record", tmp_path / "r.mcap"]
+    with Running("run", tmp_path / "graph.toml", *options, program=started_by(method)) as graph:
+        assert [graph.next_final(90)["text"] for _ in range(2)] == said[:2]
+        with urllib.request.urlopen(graph.logged(r"monitor at (\S+)")[1]) as page:
+            assert page.status == 200
+        old = graph.nodes()["recorder"]
+        os.kill(old, signal.SIGKILL)
+        wait_until((tmp_path / "r-2.mcap").exists, 60)
+        pids = graph.nodes().values()
+        graph.process.kill()
+        wait_until(lambda: not any(map(is_alive, pids)), 10)
+        graph.finish()
+
+
+def test_a_batch_is_spread_without_fork(paths, said):
+    heard = events("transcribe", *paths[:2], "-m", TALKER_MODEL, program=started_by("spawn"))
+    assert texts(heard) == said[:2]
+
+
+def test_a_long_tmpdir_is_no_obstacle(tmp_path, paths, said):
+    (long := tmp_path / ("t" * 100)).mkdir()
+    env = os.environ | {"TMPDIR": str(long)}
+    with Running("replay", *paths, "-m", TALKER_MODEL, "--json", env=env) as replay:
+        assert replay.next_final()["text"] == said[0]
+        assert "decoder" in lipbus("topic", "list", "--pid", replay.process.pid, env=env).stdout
+
+
+def test_a_hang_up_ends_the_graph_and_leaves_no_folder(clips, tmp_path):
+    (tmp_path / "graph.toml").write_text(graph_text(playing(clips, 20), top="live = true"))
+    with tempfile.TemporaryDirectory(dir="/tmp") as home:
+        with Running("run", tmp_path / "graph.toml", env=os.environ | {"TMPDIR": home}) as graph:
+            graph.logged("ready")
+            assert any(name.startswith("lipbus-") for name in os.listdir(home))
+            os.killpg(graph.process.pid, signal.SIGHUP)
+            assert graph.finish() == 0
+        assert not any(name.startswith("lipbus-") for name in os.listdir(home))
+
+
+def test_a_decoder_is_not_taken_for_hung_while_it_compiles_a_large_grammar(tmp_path, clips):
+    words, noise = ["start", "stop", "fan", "pump", "drill", "saw"], random.Random(0)
+    lines = [" ".join(noise.choices(words, k=12)) for _ in range(15_000)]
+    (tmp_path / "grammar").write_text("\n".join(lines))
+    text = graph_text(playing(clips, 20), "hang_seconds = 1", top="live = true")
+    (tmp_path / "graph.toml").write_text(text)
+    with Running("run", tmp_path / "graph.toml") as graph:
+        graph.logged("ready")
+        decoder = graph.nodes()["decoder"]
+        lipbus("topic", "grammar", tmp_path / "grammar", "--pid", graph.process.pid)
+        assert graph.nodes()["decoder"] == decoder
+
+
+def test_a_host_with_another_model_refuses_to_join(tmp_path, clips, said, free_port):
+    places = dict.fromkeys(NODES, "b") | dict.fromkeys(("camera", "microphone", "features"), "a")
+    port = free_port % 10_000 + 10_000  # Below the range from which the system picks ports.
+    hosts = "".join(
+        f'[hosts.{name}]\naddress = "127.0.0.1"\nport = {port + 20 * number}\n'
+        for number, name in enumerate("ab")
+    )
+    (graph := tmp_path / "graph.toml").write_text(
+        graph_text(playing(clips[:1], speed=0), hosts, hosts=places)
+    )
+    with Running("run", graph, "--host", "a") as device:
+        device.logged("waiting for")
+        log = lipbus("run", graph, "--host", "b", "-m", "digits", status=1).stderr
+        assert "host a has another model" in log
+        assert texts(events("run", graph, "--host", "b")) == said[:1]
+        assert device.finish() == 0

@@ -1,6 +1,7 @@
 import threading
 import time
 
+import msgspec
 import numpy as np
 import pytest
 import zmq
@@ -10,7 +11,8 @@ from support import wait_until
 
 from lipbus.protocol.clocks import OffsetEstimator
 from lipbus.protocol.codec import encode
-from lipbus.protocol.messages import Sound
+from lipbus.protocol.errors import OtherModelError
+from lipbus.protocol.messages import Sound, Words
 from lipbus.protocol.sockets import Endpoint, Sockets
 from lipbus.protocol.topics import DONE, LIVE_QUEUE, Counts, Publisher, Subscriber
 
@@ -124,3 +126,65 @@ def test_a_restarted_clock_is_followed_at_once():
     for query, offset in enumerate([10**12] * 50 + [0]):
         estimator.add(query * 10**8, query * 10**8 + offset + 500, query * 10**8 + 1000)
     assert estimator.at(6 * 10**9) == 6 * 10**9
+
+
+def words(status, number):
+    empty = {"start": 0, "end": 0, "confidence": 1, "audio_weight": 1, "slots": {}, "words": []}
+    return Words(status=status, text=str(number), **empty)
+
+
+def test_a_live_subscriber_that_is_far_behind_keeps_every_final(sockets, tmp_path):
+    endpoint = Endpoint(f"ipc://{tmp_path}/topic")
+    publisher = Publisher(sockets, [endpoint], ["reader"], False, lambda: None)
+    subscriber = Subscriber(sockets, endpoint, "reader", "topic", Words, False, Counts())
+    publisher.confirm()
+    for number in range(3000):
+        publisher.send(words("partial" if number % 30 else "final", number))
+        time.sleep(0.05 * (number % 100 == 0))
+    while subscriber.socket.poll(500):
+        subscriber.read()
+    assert [int(each.text) for each in subscriber.queue] == list(range(0, 3000, 30))
+    assert not subscriber.missed_words
+
+
+def test_a_gap_in_words_may_be_a_lost_command(sockets, tmp_path):
+    raw = sockets.open(zmq.XPUB)
+    raw.bind(address := f"ipc://{tmp_path}/topic")
+    subscriber = Subscriber(sockets, Endpoint(address), "reader", "topic", Words, False, Counts())
+    raw.recv()
+    for sequence, is_missed in ((0, False), (1, False), (3, True)):
+        raw.send(encode(msgspec.structs.replace(words("partial", 0), sequence=sequence)))
+        subscriber.read()
+        assert subscriber.missed_words == is_missed
+
+
+@pytest.mark.parametrize("transport", ["ipc", "tcp"])
+def test_a_reader_that_pauses_with_a_full_queue_keeps_its_link(
+    sockets, tmp_path, free_port, transport
+):
+    """A link that is replaced at such a time makes libzmq abort the process."""
+    address = f"ipc://{tmp_path}/topic" if transport == "ipc" else f"tcp://127.0.0.1:{free_port}"
+    publisher, reader = sockets.open(zmq.XPUB), sockets.open(zmq.SUB, 2)
+    publisher.bind(address)
+    reader.subscribe(b"")
+    reader.connect(address)
+    publisher.recv()
+    with reader.get_monitor_socket(zmq.EVENT_DISCONNECTED) as cuts:
+        for number in range(20):
+            publisher.send(bytes([number]))
+        assert not cuts.poll(4500)
+    assert [reader.recv()[0] for _ in range(20)] == list(range(20))
+
+
+@pytest.mark.parametrize("lossless", [True, False])
+def test_a_publisher_sends_nothing_to_a_host_with_another_model(sockets, tmp_path, lossless):
+    endpoint = Endpoint(f"ipc://{tmp_path}/topic")
+    publisher = Publisher(sockets, [endpoint], ["same"], lossless, lambda: None, "aaaa")
+    Subscriber(sockets, endpoint, "same", "topic", Sound, lossless, Counts(), "aaaa")
+    publisher.confirm()
+    publisher.send(sound())
+    other = Subscriber(sockets, endpoint, "other", "topic", Sound, lossless, Counts(), "bbbb")
+    time.sleep(0.5)
+    with pytest.raises(OtherModelError, match="bbbb"):
+        publisher.send(sound())
+    assert not other.socket.poll(100)

@@ -50,6 +50,7 @@ def _frames(topic: str, pid: int | None) -> Iterator["Message | None"]:
     """The topic's frames until the graph ends, with None at least once a second."""
     from lipbus.launch.running import find_graph, is_running, watch
     from lipbus.models.base.settings import unknown
+    from lipbus.protocol.messages import type_name
 
     listing = find_graph(pid)
     nodes = {node.topic: node for node in listing.nodes if node.topic}
@@ -59,7 +60,7 @@ def _frames(topic: str, pid: int | None) -> Iterator["Message | None"]:
     for seen in watch([node]):
         if seen is None and not is_running(listing):
             return
-        yield seen[1] if seen and type(seen[1]).__name__.lower() in (node.carries, "end") else None
+        yield seen[1] if seen and type_name(type(seen[1])) in (node.carries, "end") else None
 
 
 @command.command()

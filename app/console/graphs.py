@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lipbus.console.output import event_of, show
 from lipbus.launch.graph import Graph
+from lipbus.launch.processes import on_ending_signals
 from lipbus.launch.standard import add_recorder
 from lipbus.launch.supervisor import Supervisor
 from lipbus.models.base.errors import InputError
@@ -45,6 +46,8 @@ def run_graph(
         add_recorder(table, folder, model, record, record_from, host)
     graph, outcome = Graph(table, folder), Outcome()
     with ExitStack() as stack:
+        # Until the nodes run, a signal has only the graph's folder to clear away.
+        stack.enter_context(on_ending_signals(lambda number: sys.exit(128 + number)))
         if ray:
             from lipbus.launch.ray_cluster import placed
 

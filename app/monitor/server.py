@@ -6,7 +6,6 @@ loopback. So neither another machine, another user nor another web page can read
 
 import os
 import secrets
-import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +14,7 @@ from pathlib import Path
 from socket import create_server, socket
 from urllib.parse import parse_qs, urlsplit
 
-from lipbus.launch.processes import PROCESSES, name_this_process
+from lipbus.launch.processes import become_child, start
 from lipbus.launch.running import Listing, watch
 from lipbus.models.model import Model
 from lipbus.monitor.state import State
@@ -39,10 +38,7 @@ def serving(listing: Listing, model: Model | None) -> Iterator[str]:
         rows.setdefault(symbol, []).append(unit)
     secret = secrets.token_urlsafe(12)
     with create_server(("127.0.0.1", 0)) as listener:
-        process = PROCESSES.Process(
-            target=_serve, args=(listener, secret, listing, rows), name="monitor"
-        )
-        process.start()
+        process = start(_serve, "monitor", listener, secret, listing, rows)
         port = listener.getsockname()[1]
     try:
         yield f"http://127.0.0.1:{port}/{secret}/"
@@ -52,8 +48,7 @@ def serving(listing: Listing, model: Model | None) -> Iterator[str]:
 
 
 def _serve(listener: socket, secret: str, listing: Listing, rows: dict[str, list[int]]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    name_this_process("monitor")
+    become_child("monitor")
     os.nice(10)
     state, lock = State(listing.nodes, rows), threading.Lock()
 
@@ -90,8 +85,6 @@ def _serve(listener: socket, secret: str, listing: Listing, rows: dict[str, list
     server.socket = listener
     threading.Thread(target=server.serve_forever, daemon=True).start()
     for seen in watch(listing.nodes, statuses_only=("picture", "sound")):
-        if os.getppid() != listing.pid:
-            return
         if seen:
             with lock:
                 state.add(*seen)
