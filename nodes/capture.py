@@ -41,6 +41,10 @@ class Capture(Source):
         """Each piece of the file, with the time at which a device would have handed it over."""
         raise NotImplementedError
 
+    def identify(self) -> str:
+        """The `identity` by which to find the same device again, since numbers shift."""
+        return ""
+
     def from_device(self) -> Iterator[Any]:
         """Pieces stamped by the monotonic clock, until the device fails with an `InputError`."""
         raise NotImplementedError
@@ -48,6 +52,13 @@ class Capture(Source):
     @property
     def is_live(self) -> bool:
         return not self.files
+
+    @property
+    def is_ready(self) -> bool:
+        return not self.is_live or self._has_worked
+
+    def __post_init__(self) -> None:
+        self.identity, self._has_worked = "", False
 
     def check(self, context: Context) -> None:
         if self.files and self.device is not None:
@@ -73,24 +84,30 @@ class Capture(Source):
             yield end
 
     def _listen(self, context: Context) -> Iterator[Message | None]:
-        has_worked = is_working = context.is_restart
+        kept = context.scratch / f"{context.name}.device"  # It outlasts a restart of the node.
+        self._has_worked = is_working = kept.exists()
+        self.identity = kept.read_text(encoding="utf-8") if self._has_worked else ""
         while not context.clock.is_set():
             yield from until(time.monotonic_ns() + 10e6)
         while True:
             try:
+                if not self._has_worked:
+                    self.identity = self.identify()
                 for piece in self.from_device():
                     if piece is None:
                         yield None
                         continue
-                    if has_worked and not is_working:
+                    if not self._has_worked:
+                        kept.write_text(self.identity, encoding="utf-8")
+                    elif not is_working:
                         log.warning("the device is back")
-                    has_worked = is_working = True
+                    self._has_worked = is_working = True
                     stamped = piece._replace(time_ns=context.clock.at(piece.time_ns))
                     yield self.gives(stream="live", **stamped._asdict())
             except InputError as error:
-                if not has_worked and not self.optional:
+                if not self._has_worked and not self.optional:
                     raise
-                if not has_worked:
+                if not self._has_worked:
                     log.warning("%s; going on without it", error)
                     yield End(stream="live")
                     return

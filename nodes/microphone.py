@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from lipbus.models.base import ticks
 from lipbus.nodes.capture import Capture
-from lipbus.nodes.devices.portaudio import record
+from lipbus.nodes.devices.portaudio import identify, record
 from lipbus.nodes.media.files import Media
 from lipbus.protocol.messages import Sound
 
@@ -20,5 +20,8 @@ class Microphone(Capture):
                 piece = sound.part(start, start + step)
                 yield piece.end_ns, piece
 
+    def identify(self) -> str:
+        return identify(self.device)
+
     def from_device(self) -> Iterator[ticks.Sound | None]:
-        return record(self.device)
+        return record(self.device, self.identity)

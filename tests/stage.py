@@ -1,6 +1,10 @@
-"""Real devices without hardware: a PulseAudio null sink, and an MJPEG stream on loopback."""
+"""Real devices without hardware: a PulseAudio null sink, and MJPEG and RTSP on loopback."""
 
+import itertools
 import os
+import re
+import socketserver
+import struct
 import subprocess
 import tempfile
 import threading
@@ -11,7 +15,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from support import wait_until
+from support import ffmpeg, wait_until
 
 
 class Microphone:
@@ -112,5 +116,67 @@ class Camera:
 
     def close(self):
         self.is_plugged_in = False
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class RtspCamera:
+    """H.264 over RTSP and TCP, joined just after a key frame, `seconds` before the next."""
+
+    def __init__(self, folder, seconds):
+        stream = folder / "stream.h264"
+        settings = f"keyint={25 * seconds}:scenecut=0:bframes=0:threads=1"
+        ffmpeg(
+            *("-f", "lavfi", "-i", f"testsrc=size=160x120:rate=25:duration={2 * seconds}"),
+            *("-pix_fmt", "yuv420p", "-c:v", "libx264", "-x264-params", settings, stream),
+        )
+        units = re.split(b"\0?\0\0\1", stream.read_bytes())[1:]
+        units = list(itertools.dropwhile(lambda unit: unit[0] & 31 != 1, units))
+        description = (
+            "v=0\r\ns=camera\r\nt=0 0\r\nm=video 0 RTP/AVP 96\r\n"
+            "a=rtpmap:96 H264/90000\r\na=control:video\r\n"
+        )
+
+        class Handler(socketserver.StreamRequestHandler):
+            def handle(self):
+                with suppress(OSError):
+                    while (method := self.answer()) not in ("", "PLAY"):
+                        pass
+                    if method:
+                        self.play()
+
+            def answer(self):
+                request = b"".join(itertools.takewhile(bytes.strip, self.rfile)).decode()
+                if not request:
+                    return ""
+                body = description * request.startswith("DESCRIBE")
+                status = "461 Unsupported" if "client_port" in request else "200 OK"
+                head = [
+                    f"RTSP/1.0 {status}",
+                    re.search(r"CSeq: \d+", request)[0],
+                    "Session: 1",
+                    "Transport: RTP/AVP/TCP;unicast;interleaved=0-1",
+                    f"Content-Length: {len(body)}",
+                ]
+                self.wfile.write("\r\n".join([*head, "", body]).encode())
+                return request.split()[0]
+
+            def play(self):
+                picture = 0
+                for number, unit in enumerate(units):
+                    is_picture = unit[0] & 31 in (1, 5)
+                    rtp = struct.pack(
+                        ">BBHII", 128, 96 + 128 * is_picture, number, 3600 * picture, 1
+                    )
+                    self.wfile.write(struct.pack(">cBH", b"$", 0, len(rtp + unit)) + rtp + unit)
+                    picture += is_picture
+                    time.sleep(0.04 * is_picture)
+
+        self._server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
+        self._server.daemon_threads = True
+        self.url = f"rtsp://127.0.0.1:{self._server.server_address[1]}/video"
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+
+    def close(self):
         self._server.shutdown()
         self._server.server_close()

@@ -2,12 +2,14 @@ import importlib.util
 import re
 import signal
 import sys
+import threading
 import time
 import types
+from contextlib import closing
 
 import numpy as np
 import pytest
-from stage import Camera, Microphone
+from stage import Camera, Microphone, RtspCamera
 from support import TALKER_MODEL, Running, events, lipbus, need, need_programs, texts
 
 from lipbus.clips.manifest import Clip, read_manifest
@@ -15,8 +17,12 @@ from lipbus.demo import talker
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.ticks import Sound
 from lipbus.models.training.takes import waveform
-from lipbus.nodes.devices import portaudio
+from lipbus.nodes.devices import portaudio, webcam
 from lipbus.nodes.devices.timing import Timestamper
+from lipbus.nodes.microphone import Microphone as MicrophoneNode
+from lipbus.nodes.node import Context
+from lipbus.protocol.clocks import Clock
+from lipbus.teaching import studio
 from lipbus.teaching.listening import BadTakeError, next_utterance
 
 MS = 1_000_000
@@ -85,6 +91,114 @@ def test_a_microphone_that_opens_only_in_stereo_at_44_khz(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyaudio", types.SimpleNamespace(PyAudio=lambda: fake))
     sound = next(portaudio.record(None))
     assert (sound.rate, sound.samples.tolist()) == (44100, [0.25] * 44)
+
+
+def test_a_numbered_microphone_comes_back_as_itself(monkeypatch, tmp_path):
+    names, opened = ["Headset: USB Audio (hw:1,0)", "Webcam: USB Audio (hw:2,0)"], []
+
+    def open_stream(input_device_index, stream_callback, **_):
+        opened.append(names[input_device_index])
+        for _ in range(3):
+            stream_callback(bytes(32), 16, None, 0)
+            time.sleep(0.02)
+
+    fake = types.SimpleNamespace(
+        get_device_count=lambda: len(names),
+        get_device_info_by_index=lambda index: {
+            "index": index,
+            "name": names[index],
+            "maxInputChannels": 1,
+            "defaultSampleRate": 16000,
+        },
+        get_format_from_width=int,
+        open=open_stream,
+        terminate=int,
+    )
+    monkeypatch.setitem(sys.modules, "pyaudio", types.SimpleNamespace(PyAudio=lambda: fake))
+    context = Context("microphone", {}, None, Clock(0), True, tmp_path, tmp_path)
+    next(filter(None, MicrophoneNode(device=0).produce(context)))
+    del names[0]
+    restarted = MicrophoneNode(device=0).produce(context)
+    assert [next(restarted) for _ in range(6)] == [None] * 6
+    names.append("Headset: USB Audio (hw:3,0)")
+    next(filter(None, restarted))
+    assert opened == ["Headset: USB Audio (hw:1,0)", "Headset: USB Audio (hw:3,0)"]
+
+
+def test_a_numbered_camera_comes_back_as_itself(monkeypatch, tmp_path):
+    opened, link = [], tmp_path / "by-id" / "usb-Maker_Door-video-index0"
+    fake = types.SimpleNamespace(set=max, isOpened=lambda: True)
+    monkeypatch.setattr(webcam.cv2, "VideoCapture", lambda number: opened.append(number) or fake)
+    monkeypatch.setattr(webcam, "LASTING_NAMES", link.parent)
+    link.parent.mkdir()
+    link.symlink_to("../video0")
+    identity = webcam.identify(0)
+    link.unlink()
+    (tmp_path / "video0").touch()
+    with pytest.raises(InputError, match="not plugged in"):
+        webcam.open_camera(0, identity)
+    (tmp_path / "video2").touch()
+    link.symlink_to("../video2")
+    webcam.open_camera(0, identity)
+    assert opened == [2]
+
+
+def test_a_camera_whose_driver_stalls_leaves_its_node_alive(monkeypatch):
+    timed_out = threading.Event()
+    fake = types.SimpleNamespace(grab=lambda: not timed_out.wait(10), release=int)
+    monkeypatch.setattr(webcam, "open_camera", lambda *_: fake)
+    pictures, began = webcam.watch(0), time.monotonic()
+    assert [next(pictures) for _ in range(3)] == [None] * 3
+    assert time.monotonic() - began < 5
+    timed_out.set()
+    with pytest.raises(InputError, match="stopped sending"):
+        list(pictures)
+
+
+def test_a_camera_with_key_frames_7_s_apart_is_waited_for_and_only_then_ready(tmp_path):
+    with closing(RtspCamera(tmp_path, 7)) as camera:
+        options = ["-m", TALKER_MODEL, "--camera", camera.url, "--microphone", "none"]
+        began = time.monotonic()
+        with Running("listen", *options) as listen:
+            listen.logged("ready|cannot|stopped", 60)
+            assert time.monotonic() - began > 7
+            assert "ready" in listen.log[0]
+
+
+def test_a_device_that_does_not_open_is_never_called_ready(camera):
+    camera.is_plugged_in = False
+    url = camera.url.replace("//", "//me:secret@") + "?pwd=secret"
+    log = lipbus(
+        "listen", "-m", TALKER_MODEL, "--camera", url, "--microphone", "none", status=1
+    ).stderr
+    assert "cannot open camera http://127.0.0.1" in log
+    assert "ready" not in log
+    assert "secret" not in log
+
+
+@pytest.mark.parametrize("fate", ["crashes", "ends", "stalls", "is unplugged"])
+def test_recording_takes_does_not_wait_for_a_dead_reader(monkeypatch, fate):
+    def lively(_):
+        while True:
+            time.sleep(0.001)
+            yield Sound(time.monotonic_ns(), np.zeros(16, np.float32), 16000)
+
+    def dying(_):
+        yield next(lively(None))
+        while fate == "stalls":
+            time.sleep(0.05)
+            yield None
+        if fate != "ends":
+            raise OSError("no memory") if fate == "crashes" else InputError("video is unplugged")
+
+    monkeypatch.setattr(studio, "watch", dying)
+    monkeypatch.setattr(studio, "record", lively)
+    monkeypatch.setattr(studio, "SILENT_SECONDS", 1)
+    monkeypatch.setattr(studio, "KEPT_PIECES", 5)
+    with studio.Studio(None, None) as devices:
+        time.sleep(0.2)
+        with pytest.raises(InputError, match="video"):
+            list(devices.pieces())
 
 
 def test_a_missing_pyaudio_says_how_to_install_it(monkeypatch):
@@ -186,6 +300,12 @@ def test_doctor_reports_level_rate_face_and_offset(data, microphone):
         r"ok  level: peak -\d+ dB.*\nok  frame rate: 2\d fps at 360x288\nok  face", report
     ), report
     assert 80 < int(re.search(r"picture is (\d+) ms behind", report)[1]) < 330
+
+
+def test_doctor_fails_if_it_hears_no_speech_and_sees_no_face(microphone, camera):
+    done = lipbus("doctor", "--camera", camera.url, "--seconds", 1, status=1, env=microphone.env)
+    assert "FIX level" in done.stdout
+    assert "FIX face" in done.stdout
 
 
 def test_enroll_asks_again_resumes_and_adds_a_phrase(microphone, camera, tmp_path, paths):

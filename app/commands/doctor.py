@@ -21,7 +21,7 @@ def command(
     import itertools
     import time
 
-    from lipbus.models.base.errors import InputError
+    from lipbus.models.base.errors import InputError, fit_to_show, printable
     from lipbus.models.base.ticks import Frame, Sound
     from lipbus.models.training.takes import make_take
     from lipbus.nodes.devices.portaudio import microphones
@@ -33,9 +33,8 @@ def command(
         found = {}
         with contextlib.suppress(InputError):
             found = find()
-        print(
-            f"{kind}: {'; '.join(f'{number} {name}' for number, name in found.items()) or 'none'}"
-        )
+        listed = "; ".join(f"{number} {name}" for number, name in found.items())
+        print(printable(f"{kind}: {listed or 'none'}"))
     with Studio(camera, microphone) as studio:
         findings = [
             checkup.Finding(
@@ -62,6 +61,10 @@ def command(
     findings += [checkup.offset_finding(take)] if sounds and frames else []
     for subject, fact, remedy in findings:
         print(
-            f"{'FIX' if remedy else 'ok ':<4}{subject}: {fact}" + f"\n    {remedy}" * bool(remedy)
+            fit_to_show(
+                f"FIX {subject}: {fact}\n    {remedy}" if remedy else f"ok  {subject}: {fact}"
+            )
         )
-    raise Exit(int(not studio.modalities))
+    named = {"audio": microphone, "video": camera}
+    is_named_missing = any(named[modality] is not None for modality in studio.problems)
+    raise Exit(int(is_named_missing or not checkup.is_usable(findings)))

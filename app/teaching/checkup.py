@@ -21,6 +21,11 @@ class Finding(NamedTuple):
     remedy: str = ""
 
 
+def is_usable(findings: Sequence[Finding]) -> bool:
+    """Whether speech was heard well or a face was seen. Either is enough to work from."""
+    return any(each.subject in ("level", "face") and not each.remedy for each in findings)
+
+
 def sound_findings(take: Take, sounds: Sequence[Sound]) -> Iterator[Finding]:
     if len(take.sound) < 1600:
         yield Finding(

@@ -5,14 +5,17 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.ticks import Frame, Modality, Sound
 from lipbus.nodes.devices.portaudio import record
-from lipbus.nodes.devices.webcam import watch
+from lipbus.nodes.devices.webcam import KEY_FRAME_SECONDS, watch
 
 Piece = Sound | Frame
-OPEN_SECONDS = 8
+OPEN_SECONDS = 2 * KEY_FRAME_SECONDS + 5
+SILENT_SECONDS = 10
+KEPT_PIECES = 400
 
 log = logging.getLogger("lipbus")
 
@@ -21,7 +24,9 @@ class Studio:
     """A device that was named must open. One that was not is done without; "none" is not tried."""
 
     def __init__(self, camera: str | None, microphone: str | None) -> None:
-        self._pieces: queue.Queue[Piece | InputError] = queue.Queue(400)
+        self._pieces: queue.Queue[Piece] = queue.Queue()
+        self._failure: InputError | None = None
+        self._heard: dict[Modality, float] = {}
         self._closing = threading.Event()
         self._threads: list[threading.Thread] = []
         self._wanted: list[tuple[Modality, str | None, Callable[..., Iterator[Piece | None]]]] = [
@@ -36,7 +41,9 @@ class Studio:
             if device == "none":
                 continue
             opened: queue.Queue[InputError | None] = queue.Queue()
-            thread = threading.Thread(target=self._read, args=[read(device), opened], daemon=True)
+            thread = threading.Thread(
+                target=self._read, args=[modality, read(device), opened], daemon=True
+            )
             thread.start()
             self._threads.append(thread)
             try:
@@ -64,32 +71,46 @@ class Studio:
             raise InputError("that leaves no device to record from")
 
     def pieces(self) -> Iterator[Piece]:
-        """From about now on."""
+        """From about now on, until a device fails or falls silent, which raises `InputError`."""
         since_ns = time.monotonic_ns() - 700_000_000
-        while True:
-            piece = self._pieces.get()
-            if isinstance(piece, InputError):
-                raise piece
-            if piece.time_ns >= since_ns:
-                yield piece
+        while self._failure is None:
+            for modality in self.modalities:
+                if time.monotonic() > self._heard[modality] + SILENT_SECONDS:
+                    raise InputError(f"the {modality} device sent nothing for {SILENT_SECONDS} s")
+            with suppress(queue.Empty):
+                piece = self._pieces.get(timeout=0.1)
+                if piece.time_ns >= since_ns:
+                    yield piece
+        raise self._failure
 
     def _read(
-        self, device: Iterator[Piece | None], opened: "queue.Queue[InputError | None]"
+        self,
+        modality: Modality,
+        device: Iterator[Piece | None],
+        opened: "queue.Queue[InputError | None]",
     ) -> None:
-        is_open = False
+        failure = InputError(f"the {modality} device stopped")
         try:
             for piece in device:
-                if self._closing.is_set():
+                if self._closing.is_set() or modality in self.problems:
                     return
-                if piece is not None and not is_open:
-                    opened.put(None)
-                    is_open = True
                 if piece is not None:
-                    self._offer(piece)
+                    is_first = modality not in self._heard
+                    self._heard[modality] = time.monotonic()
+                    self._keep(piece)
+                    if is_first:
+                        opened.put(None)
         except InputError as error:
-            self._offer(error) if is_open else opened.put(error)
+            failure = error
+        except Exception as error:
+            failure = InputError(f"the {modality} device failed: {type(error).__name__}: {error}")
+        if modality in self._heard:
+            self._failure = failure
+        else:
+            opened.put(failure)
 
-    def _offer(self, item: Piece | InputError) -> None:
-        if self._pieces.qsize() > self._pieces.maxsize - 10:
-            self._pieces.get()
-        self._pieces.put(item)
+    def _keep(self, piece: Piece) -> None:
+        if self._pieces.qsize() > KEPT_PIECES:
+            with suppress(queue.Empty):
+                self._pieces.get_nowait()
+        self._pieces.put(piece)

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import queue
+import re
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -50,7 +51,27 @@ def microphones() -> dict[int, str]:
         return {device["index"]: device["name"] for device in _inputs(portaudio)}
 
 
-def _find(portaudio: Any, wanted: int | str | None) -> dict[str, Any]:
+def _names(device: dict[str, Any]) -> tuple[str, str]:
+    """Without and with ALSA's card number, which may change when the device is plugged in again."""
+    return re.sub(r" \(hw:\d+,", " (hw:,", device["name"]), device["name"]
+
+
+def identify(wanted: int | str | None) -> str:
+    """A name for the microphone that holds if the numbers change; "" for the system's default."""
+    if wanted is None:
+        return ""
+    with _portaudio() as portaudio:
+        lasting, full = _names(_find(portaudio, wanted))
+        has_twin = sum(lasting in _names(device) for device in _inputs(portaudio)) > 1
+    return full if has_twin else lasting
+
+
+def _find(portaudio: Any, wanted: int | str | None, identity: str = "") -> dict[str, Any]:
+    if identity:
+        same = [device for device in _inputs(portaudio) if identity in _names(device)]
+        if not same:
+            raise InputError(f"the microphone {wanted!r} is not plugged in")
+        return max(same, key=lambda device: str(device["index"]) == str(wanted))
     if wanted is None:
         with contextlib.suppress(OSError):
             return dict(portaudio.get_default_input_device_info())
@@ -83,7 +104,7 @@ def _open(
     raise InputError(f"cannot open the microphone {device['name']!r}; is another program using it?")
 
 
-def record(device: int | str | None) -> Iterator[Sound | None]:
+def record(device: int | str | None, identity: str = "") -> Iterator[Sound | None]:
     """Sound on the monotonic clock, until the microphone fails with an `InputError`."""
     blocks: queue.Queue[tuple[bytes, int, int, bool]] = queue.Queue(10 * BLOCKS_A_SECOND)
     counted = 0
@@ -96,7 +117,7 @@ def record(device: int | str | None) -> Iterator[Sound | None]:
         return None, 0
 
     with _portaudio() as portaudio:
-        _, rate, channels = _open(portaudio, _find(portaudio, device), keep)
+        _, rate, channels = _open(portaudio, _find(portaudio, device, identity), keep)
         timestamper, misses = Timestamper(memory=BLOCKS_A_SECOND // 2), -20
         while misses < 10 * SILENT_SECONDS:
             try:

@@ -2,18 +2,26 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import cv2
 
 from lipbus.models.base.errors import InputError, bare_url
 from lipbus.models.base.ticks import Frame
+from lipbus.nodes.devices.background import in_background
 from lipbus.nodes.devices.quiet import quietly
 from lipbus.nodes.devices.timing import Timestamper
 from lipbus.nodes.media.frames import grey
 
-TIMEOUTS = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 4000, cv2.CAP_PROP_READ_TIMEOUT_MSEC, 2000]
+KEY_FRAME_SECONDS = 20
+"""How long a stream may take over its first picture, which has to wait for a key frame."""
+STREAM_SETTINGS = [
+    *(cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 1000 * KEY_FRAME_SECONDS),
+    *(cv2.CAP_PROP_READ_TIMEOUT_MSEC, 1000 * KEY_FRAME_SECONDS),
+    *(cv2.CAP_PROP_N_THREADS, 1),  # Each decoding thread would hold a picture back.
+]
+LASTING_NAMES = Path("/dev/v4l/by-id")
 
 
 def describe(device: int | str | None) -> str:
@@ -22,13 +30,25 @@ def describe(device: int | str | None) -> str:
     return f"camera {bare_url(name) if '://' in name else name.rpartition('@')[2]}"
 
 
-def open_camera(device: int | str | None) -> cv2.VideoCapture:
+def identify(device: int | str | None) -> str:
+    """A name for the camera that holds if it comes back under another number, or else ""."""
     name = str(device or 0)
-    with quietly():
-        if "://" in name:
-            # Each decoding thread would hold a picture back.
-            camera = cv2.VideoCapture(name, cv2.CAP_FFMPEG, [*TIMEOUTS, cv2.CAP_PROP_N_THREADS, 1])
-        else:
+    for link in sorted(LASTING_NAMES.glob("*")):
+        if link.resolve().name in (f"video{name}", name.removeprefix("/dev/")):
+            return link.name
+    return ""
+
+
+def open_camera(device: int | str | None, identity: str = "") -> cv2.VideoCapture:
+    name = str(device or 0)
+    if identity:
+        if not (LASTING_NAMES / identity).exists():
+            raise InputError(f"{describe(device)} is not plugged in")
+        name = (LASTING_NAMES / identity).resolve().name.removeprefix("video")
+    if "://" in name:
+        camera = cv2.VideoCapture(name, cv2.CAP_FFMPEG, STREAM_SETTINGS)
+    else:
+        with quietly():
             camera = cv2.VideoCapture(int(name)) if name.isdecimal() else cv2.VideoCapture(name)
             camera.set(cv2.CAP_PROP_FPS, 30)
     if not camera.isOpened():
@@ -47,11 +67,14 @@ def cameras() -> dict[int, str]:
     return found
 
 
-def watch(device: int | str | None) -> Iterator[Frame | None]:
+def watch(device: int | str | None, identity: str = "") -> Iterator[Frame | None]:
     """Pictures on the monotonic clock, until the camera fails with an `InputError`."""
-    camera, timestamper = open_camera(device), Timestamper(memory=2)
+    return in_background(_pictures(device, identity))
+
+
+def _pictures(device: int | str | None, identity: str) -> Generator[Frame | None, None, None]:
+    camera, timestamper = open_camera(device, identity), Timestamper(memory=2)
     try:
-        yield None
         while camera.grab():
             device_ns = round(camera.get(cv2.CAP_PROP_POS_MSEC) * 1e6)
             time_ns = timestamper.stamp(device_ns, time.monotonic_ns())
