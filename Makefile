@@ -17,6 +17,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	cd .venv && bin/mypy --config-file ../pyproject.toml -p lipbus
+	$(if $(wildcard .importlinter),$(BIN)/lint-imports --no-cache)
 
 install: $(INSTALLED)
 
