@@ -15,13 +15,28 @@ from lipbus.models.base.text import read_text
 Table = dict[str, Any]
 T = TypeVar("T", bound=msgspec.Struct)
 TITLE = re.compile(r"\A(?:[^\n=\[]*\n)+")
+MISTYPED_SETTING = re.compile(
+    r"""\W* (?: [\w.-]+ ["']? \s* :                             # weight: 0.7
+              | [a-z][\w.-]* \s+ \S+ \s* (?:\#.*)? $           # model digits
+              | \w+ \s+ (?: true | false | -?\d*\.\d+ | ".*" ) \s* $ )""",
+    re.VERBOSE,
+)
 
 
 def read_table(path: Path) -> Table:
     """A TOML file, less any title above its first setting."""
-    text = TITLE.sub(lambda title: "\n" * title[0].count("\n"), read_text(path))
+    text = read_text(path)
+    title = match[0] if (match := TITLE.match(text)) else ""
+    rest = text[len(title) :]
+    for number, line in enumerate(title.split("\n"), 1):
+        is_comment = line.lstrip()[:1] in ("", "#")
+        if not is_comment and (MISTYPED_SETTING.match(line) or not rest.strip()):
+            raise InputError(
+                f"{path}, line {number}: {line.strip()[:60]!r} is not TOML; "
+                "write a setting as `name = value`, and start a title with #"
+            )
     try:
-        return tomllib.loads(text)
+        return tomllib.loads("\n" * title.count("\n") + rest)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
 

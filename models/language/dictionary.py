@@ -37,7 +37,7 @@ SYMBOLS = {
     "+": ("plus",),
     "=": ("equals",),
     "@": ("at",),
-    "#": ("sharp", "hash", "number"),
+    "#": ("sharp", "hash", "number", "pound"),
     "°": ("degrees", "degree"),
     ".": ("point", "dot"),
 }
