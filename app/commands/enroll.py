@@ -9,7 +9,9 @@ from lipbus.commands import options
 def command(
     phrases: Annotated[Path, Argument(help="Your commands, one a line, or a JSGF grammar.")],
     output: options.Output,
-    takes: Annotated[int, Option(min=1, max=50, help="How many times to say each phrase.")] = 5,
+    takes: Annotated[
+        int, Option(min=1, max=50, help="How many times to say each phrase or word.")
+    ] = 5,
     folder: Annotated[
         Path | None, Option(help="Where takes are kept. [default: beside the model]")
     ] = None,
@@ -30,7 +32,7 @@ def command(
     grammar = Grammar.read(phrases)
     check_output(output, [phrases])
     kept = Takes(folder or output.with_suffix(".takes"))
-    if owed := kept.owed(grammar.prompts(), takes):
+    if owed := kept.owed(grammar, takes):
         try:
             with Studio(camera, microphone) as studio, one_thread():
                 studio.insist()
@@ -41,6 +43,5 @@ def command(
                 f"\nStopped with {len(kept.clips)} takes kept. The same command goes on from here."
             )
             raise Exit(130) from None
-    clips = [clip for clip in kept.clips if set(clip.words) <= set(grammar.words)]
-    train_and_save(clips, output, read_recipe("default"), roi, grammar, seed=seed)
+    train_and_save(kept.usable(grammar), output, read_recipe("default"), roi, grammar, seed=seed)
     print(f"Try it: lipbus listen --model {output} --monitor")

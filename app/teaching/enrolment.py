@@ -10,6 +10,7 @@ from statistics import median
 from lipbus.clips.manifest import Clip, read_manifest, write_manifest
 from lipbus.models.base.errors import InputError
 from lipbus.models.frontends.timeline.mouth_track import Roi
+from lipbus.models.language.grammar import Grammar
 from lipbus.nodes.media.writer import write_clip
 from lipbus.teaching.listening import BadTakeError, Utterance, next_utterance
 from lipbus.teaching.studio import Studio
@@ -27,10 +28,19 @@ class Takes:
         listed = read_manifest(self.manifest) if self.manifest.exists() else []
         self.clips = [clip for clip in listed if clip.path.exists()]
 
-    def owed(self, phrases: Sequence[Phrase], each: int) -> list[tuple[Phrase, int]]:
-        """Round by round, so that a phrase's takes differ as they will in use."""
-        counts = Counter(clip.words for clip in self.clips)
-        return [(phrase, n + 1) for n in range(each) for phrase in phrases if counts[phrase] <= n]
+    def usable(self, grammar: Grammar) -> list[Clip]:
+        """The takes that hold only words of the grammar."""
+        words = set(grammar.words)
+        return [clip for clip in self.clips if words.issuperset(clip.words)]
+
+    def owed(self, grammar: Grammar, each: int) -> list[tuple[Phrase, int]]:
+        """The sentences still to record, each with the number of its take."""
+        counts = Counter(clip.words for clip in self.usable(grammar))
+        owed = []
+        for phrase in grammar.prompts(each, counts.elements()):
+            counts[phrase] += 1
+            owed.append((phrase, counts[phrase]))
+        return owed
 
     def add(self, phrase: Phrase, utterance: Utterance) -> None:
         folder = self.manifest.parent

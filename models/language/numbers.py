@@ -1,6 +1,7 @@
 """Figures as the English words that people say for them."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
 
 from unicode_rbnf import FormatPurpose, RbnfEngine
@@ -12,8 +13,9 @@ FIGURE = re.compile(
     r"(?P<sign>-)?(?P<whole>[1-9][0-9]{0,2}(?:,[0-9]{3})+(?![0-9])|[0-9]+|(?=\.[0-9]))"
     r"(?:(?P<ordinal>st|nd|rd|th)$|\.(?P<decimals>[0-9]+)|:(?P<minutes>[0-5][0-9])(?![0-9]))?"
 )
-SCALES = {"hundred", "thousand", "million", "billion", "trillion"}
-SCALES |= {scale + "th" for scale in SCALES}
+SIZES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+SCALES = {*SIZES, *(scale + "th" for scale in SIZES)}
+SIGNS = ("minus", "negative")
 
 
 @cache
@@ -43,12 +45,30 @@ def _variants(words: Reading) -> list[Reading]:
 def cardinals(number: int) -> list[Reading]:
     """The ways to say a quantity, the plainest first. No two numbers share one."""
     if number < 0:
-        return [(sign, *words) for sign in ("minus", "negative") for words in cardinals(-number)]
+        return [(sign, *words) for sign in SIGNS for words in cardinals(-number)]
     readings = _variants(_spelt(number))
     hundreds, rest = divmod(number, 100)
     if 10 < hundreds < 100 and hundreds % 10:
         readings += _variants((*_spelt(hundreds), "hundred", *(_spelt(rest) if rest else ())))
     return readings
+
+
+@cache
+def _small_numbers() -> dict[str, int]:
+    return {"a": 1} | {_spelt(number)[0]: number for number in (*range(20), *range(20, 100, 10))}
+
+
+def value_of(words: Sequence[str]) -> int:
+    """The quantity that one of its `cardinals` stands for."""
+    total = group = 0
+    for word in words:
+        if word == "hundred":
+            group *= 100
+        elif word in SIZES:
+            total, group = total + group * SIZES[word], 0
+        else:
+            group += _small_numbers().get(word, 0)
+    return -(total + group) if words[0] in SIGNS else total + group
 
 
 def _digit_by_digit(digits: str) -> list[Reading]:
@@ -93,5 +113,5 @@ def read_figure(figure: re.Match[str]) -> list[Reading]:
         readings = cardinals(number)
     else:
         readings = _whole(digits)
-    signs = [("minus",), ("negative",)] if figure["sign"] else [()]
+    signs = [(sign,) for sign in SIGNS] if figure["sign"] else [()]
     return [(*sign, *reading) for sign in signs for reading in readings]

@@ -5,19 +5,18 @@ from typing import NamedTuple
 
 from lipbus.models.base.errors import InputError
 from lipbus.models.language.grammar import rules
+from lipbus.models.language.grammar.meaning import OPEN, Mark, Meaning, check_tag, meaning_of
 
 MAX_MOVES = 1_000_000
 MAX_DEPTH = 400
 START, END = 0, 1
-OPEN = "{"
-"""Marks the move into a tagged part. The move out carries `}` and the tag."""
 
 
 class Move(NamedTuple):
     target: int
     word: str = ""
     weight: float = 0.0
-    mark: str = ""
+    mark: Mark | None = None
 
 
 class Automaton:
@@ -25,7 +24,7 @@ class Automaton:
         self.moves: list[list[Move]] = [[], []]
         self._named = grammar.named
         self._size = 0
-        self._open_rules: dict[str, tuple[int, int]] = {}
+        self._open_rules: dict[tuple[str, str], tuple[int, int]] = {}
         self._add(grammar.start, START, END, 0)
 
     def _node(self) -> int:
@@ -57,38 +56,39 @@ class Automaton:
                 self._add(inner, start, end, depth + 1)
                 self.moves[end] += [Move(start), Move(target)]
             case rules.Tagged(inner, tag):
+                check_tag(part, self._named)
                 start, end = self._after(source, mark=OPEN), self._node()
                 self._add(inner, start, end, depth + 1)
-                self.moves[end].append(Move(target, mark="}" + tag))
-            case rules.Reference(name, line) if name in self._open_rules:
-                start, end = self._open_rules[name]
+                self.moves[end].append(Move(target, mark=tag))
+            case rules.Reference(_, name, place) if part.key in self._open_rules:
+                start, end = self._open_rules[part.key]
                 if end != target:
                     raise InputError(
-                        f"line {line}: <{name}> may refer to itself only as its last, untagged item"
+                        f"{place}: <{name}> may refer to itself only as its last, untagged item"
                     )
                 self.moves[source].append(Move(start))
-            case rules.Reference(name):
+            case rules.Reference():
                 start = self._after(source)
-                self._open_rules[name] = start, target
-                self._add(self._named[name], start, target, depth + 1)
-                del self._open_rules[name]
+                self._open_rules[part.key] = start, target
+                self._add(self._named[part.key], start, target, depth + 1)
+                del self._open_rules[part.key]
 
-    def _after(self, source: int, weight: float = 0.0, mark: str = "") -> int:
+    def _after(self, source: int, weight: float = 0.0, mark: Mark | None = None) -> int:
         node = self._node()
         self.moves[source].append(Move(node, weight=weight, mark=mark))
         return node
 
-    def slots(self, words: Sequence[str]) -> dict[str, str] | None:
-        """The slots that a sentence fills, or None if the grammar does not allow the sentence."""
+    def parse(self, words: Sequence[str]) -> Meaning | None:
+        """By the first way, in the grammar's order, to say the words; None if there is none."""
         seen = set()
-        pending: list[tuple[int, int, tuple[tuple[str, int], ...]]] = [(START, 0, ())]
+        pending: list[tuple[int, int, tuple[tuple[Mark, int], ...]]] = [(START, 0, ())]
         while pending:
             node, position, marks = pending.pop()
             if (node, position) in seen:
                 continue
             seen.add((node, position))
             if node == END and position == len(words):
-                return _fill(marks, words)
+                return meaning_of(marks, words)
             for move in reversed(self.moves[node]):
                 if not move.word:
                     mark = ((move.mark, position),) if move.mark else ()
@@ -96,19 +96,3 @@ class Automaton:
                 elif position < len(words) and move.word == words[position]:
                     pending.append((move.target, position + 1, marks))
         return None
-
-
-def _fill(marks: Sequence[tuple[str, int]], words: Sequence[str]) -> dict[str, str]:
-    """`{name}` holds the words that it follows, and `{name=value}` holds that value."""
-    slots: dict[str, str] = {}
-    starts = []
-    for mark, position in marks:
-        if mark == OPEN:
-            starts.append(position)
-            continue
-        spoken = " ".join(words[starts.pop() : position])
-        name, has_value, value = (text.strip() for text in mark[1:].partition("="))
-        if spoken or has_value:
-            value = value if has_value else spoken
-            slots[name] = f"{slots[name]} {value}" if name in slots else value
-    return slots

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from lipbus.models.base.errors import InputError
 from lipbus.models.language.grammar.automaton import END, MAX_MOVES, START, Automaton
+from lipbus.models.language.grammar.rules import WILDCARD
 
 
 class Arc(NamedTuple):
@@ -89,7 +90,41 @@ def word_network(automaton: Automaton) -> WordNetwork:
     arcs = _reversed(_merged(_reversed(arcs), END))
     if not arcs:
         raise InputError("the grammar allows no sentence")
+    if START in distances_to_end(WordNetwork(tuple(a for a in arcs if a.word == WILDCARD), 0)):
+        raise InputError(
+            "it allows a sentence of nothing but <WILDCARD>, which any speech would be"
+        )
     inner = sorted({arc.source for arc in arcs} - {START})
     number = {node: index for index, node in enumerate([START, END, *inner])}
     renumbered = (Arc(number[a.source], number[a.target], a.word, a.weight) for a in arcs)
     return WordNetwork(tuple(sorted(renumbered)), len(number))
+
+
+def leaving_arcs(network: WordNetwork) -> list[list[Arc]]:
+    leaving: list[list[Arc]] = [[] for _ in range(network.nodes)]
+    for arc in network.arcs:
+        leaving[arc.source].append(arc)
+    return leaving
+
+
+def turned_round(network: WordNetwork) -> WordNetwork:
+    """The network of the same sentences backwards. Inner nodes keep their numbers."""
+    swap = {START: END, END: START}
+    arcs = (
+        Arc(swap.get(b, b), swap.get(a, a), word, weight) for a, b, word, weight in network.arcs
+    )
+    return WordNetwork(tuple(arcs), network.nodes)
+
+
+def distances_to_end(network: WordNetwork) -> dict[int, int]:
+    """The fewest words from each node to the end of a sentence."""
+    sources = defaultdict(list)
+    for arc in network.arcs:
+        sources[arc.target].append(arc.source)
+    order, distance = [END], {END: 0}
+    for node in order:
+        for source in sources[node]:
+            if source not in distance:
+                distance[source] = distance[node] + 1
+                order.append(source)
+    return distance

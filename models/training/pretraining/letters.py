@@ -130,7 +130,8 @@ def _kneser_ney(graphones: list[str], tokens: Ints, places: Ints) -> LetterToSou
         keys.append(found)
         grams.append(np.full(len(tokens), -1))
         grams[-1][ends] = index
-    stored_keys, probabilities, backoffs = [keys[0]], [np.ones(1)], []
+    stored_keys, probabilities = [keys[0]], [np.ones(1)]
+    backoffs: list[Floats] = []
     nodes, count = np.zeros(1, int), 1  # The node of each n-gram of the last order, or -1.
     for order in range(1, ORDER + 1):
         seen = np.bincount(grams[order][grams[order] >= 0], minlength=len(keys[order]))
@@ -145,7 +146,7 @@ def _kneser_ney(graphones: list[str], tokens: Ints, places: Ints) -> LetterToSou
         kept = (seen > 1) | (order <= WHOLE_ORDER)
         totals = np.bincount(parents, counts, len(nodes))
         probability = (counts - _discounts(counts)) / totals[parents] * kept
-        backoffs.append(1 - np.bincount(parents, probability, len(nodes))[nodes >= 0])
+        backoffs.append(1.0 - np.bincount(parents, probability, len(nodes))[nodes >= 0])
         probabilities.append(probability[kept])
         stored_keys.append(((nodes[parents] + 1) * size + lasts)[kept])
         nodes = np.where(kept, count + np.cumsum(kept) - 1, -1)
