@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lipbus.clips.layouts import find_clips
-from lipbus.clips.manifest import Clip, read_manifest, write_manifest
+from lipbus.clips.manifest import Clip, read_manifest, read_test_manifest, write_manifest
 from lipbus.console.output import printable, srt, vtt
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.text import words_of
@@ -58,8 +58,9 @@ def test_a_manifest_as_people_save_it_reads_as_the_clean_one(tmp_path, text):
         ("path,text,start\na.wav,b,nan", "line 2: its `start`"),
         ("path,text,Text\na,b,c", "twice"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
+        ("path,text\na,volume-\nb,volume", "'volume-' and 'volume' would be the same"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_bad_manifest_names_its_line_and_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
@@ -73,7 +74,7 @@ def test_any_rows_are_clips_or_a_clear_error(tmp_path, rows):
         assert all(clip.words for clip in read_manifest(tmp_path / "m.csv"))
 
 
-@given(st.text())
+@given(st.text() | st.text("aI1.,:-'#_ \u200b\u0130\u0307"))
 def test_the_words_of_words_are_the_same_words(text):
     assert words_of(" ".join(words_of(text))) == words_of(text)
 
@@ -97,6 +98,61 @@ def test_a_written_manifest_holds_no_formula_and_reads_back(tmp_path):
 )
 def test_a_lexicon_as_people_save_it(text):
     assert parse_lexicon(text) == {"read": [("r", "iy", "d"), ("r", "eh", "d")]}
+
+
+def test_a_lexicon_keeps_compounds_and_does_not_mix_up_entries():
+    lexicon = parse_lexicon(
+        "in. IH N CH\nin IH N\nx-ray EH K S R EY\nin-law IH N L AO\nmr. M IH S T ER\n"
+        '1,000 TH AW Z AH N D\n"band saw","B AE N D S AO"\nhot tub\tHH AA T T AH B'
+    )
+    assert {word: [" ".join(way) for way in ways] for word, ways in lexicon.items()} == {
+        "in": ["ih n"],
+        "x": ["eh k s"],
+        "ray": ["r ey"],
+        "law": ["l ao"],
+        "mr": ["m ih s t er"],
+        "1,000": ["th aw z ah n d"],
+        "band": ["b ae n d"],
+        "saw": ["s ao"],
+        "hot": ["hh aa t"],
+        "tub": ["t ah b"],
+    }
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "weight: 0.7\n[classifier]\n",
+        "My recipe\n  Live: true\n[classifier]\n",
+        '{"weight": 0.7}',
+        "weight 0.7\n[classifier]\n",
+        "model digits\n[classifier]\n",
+        "Use a linear kernel\n",
+    ],
+)
+def test_a_mistyped_setting_is_not_taken_for_a_title(tmp_path, text):
+    (tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(InputError, match=r"mine\.toml.*TOML"):
+        read_recipe(tmp_path / "mine.toml")
+
+
+def test_a_test_manifest_holds_meanings_and_non_commands(tmp_path):
+    clips = [
+        Clip(tmp_path / "a.wav", intent="=Go", slots={"to": 'the "den"', "n": "5"}),
+        Clip(tmp_path / "b.wav", slots={}),
+        Clip(tmp_path / "c.wav"),
+    ]
+    write_manifest(tmp_path / "m.csv", clips)
+    found = read_test_manifest(tmp_path / "m.csv")
+    assert [(c.intent, c.slots) for c in found] == [(c.intent, c.slots) for c in clips]
+    assert [clip.is_command for clip in found] == [True, True, False]
+    for text, message in [
+        ("path,slots\na,[1]", "line 2: its `slots`"),
+        ("path,said\na,b", "header"),
+    ]:
+        (tmp_path / "m.csv").write_text(text)
+        with pytest.raises(InputError, match=message):
+            read_test_manifest(tmp_path / "m.csv")
 
 
 @given(st.text(";#,()\n\t aB12'"))

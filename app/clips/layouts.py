@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lipbus.clips.manifest import Clip
 from lipbus.models.base.errors import InputError
-from lipbus.models.base.text import read_text, words_of
+from lipbus.models.base.text import check_distinct, read_text, spellings_in, words_of
 
 VIDEO = {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm"}
 SOUND = {".aac", ".aif", ".aiff", ".au", ".flac", ".m4a", ".mp3", ".ogg", ".opus", ".wav"}
@@ -54,26 +54,37 @@ def _grid(files: list[Path], media: list[Path]) -> list[Clip]:
     return [clips[key] for key in sorted(clips)]
 
 
-def find_clips(folder: Path) -> list[Clip]:
-    if not folder.is_dir():
-        raise InputError(f"there is no folder {folder}")
-    files = [
+def visible_files(folder: Path) -> list[Path]:
+    """Those in the folder and below it, without the hidden ones that systems leave."""
+    return [
         path
         for path in sorted(folder.rglob("*"))
         if not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
+        and path.is_file()
     ]
-    media = [path for path in files if path.suffix.lower() in VIDEO | SOUND and path.is_file()]
+
+
+def is_media(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO | SOUND
+
+
+def find_clips(folder: Path) -> list[Clip]:
+    if not folder.is_dir():
+        raise InputError(f"there is no folder {folder}")
+    files = visible_files(folder)
+    media = list(filter(is_media, files))
     if media and all(map(_grid_words, media)):
         return _grid(files, media)
-    clips = []
+    clips, spellings = [], spellings_in(" ".join(path.parent.name for path in media))
     for path in media:
         *above, phrase = path.relative_to(folder).parts[:-1] or [""]
-        if words_of(phrase):
-            clips.append(Clip(path, words_of(phrase), "/".join(above)))
+        if words := words_of(phrase, spellings):
+            clips.append(Clip(path, words, "/".join(above)))
         else:
             logging.getLogger("lipbus").warning("%s is left out: it is in no phrase's folder", path)
     if not clips:
         raise InputError(
             f"{folder} holds neither GRID's files nor a folder of clips for each phrase"
         )
+    check_distinct((clip.path.parent.name, clip.words) for clip in clips)
     return clips

@@ -2,19 +2,21 @@
 
 import csv
 import io
+import json
 import math
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.files import written_whole
-from lipbus.models.base.text import read_text, words_of
+from lipbus.models.base.text import check_distinct, read_text, spellings_in, words_of
 from lipbus.models.base.ticks import Frame, Sound
 from lipbus.nodes.media.files import Media
 
 COLUMNS = ("path", "text", "speaker", "start", "end", "audio")
+MEANING_COLUMNS = ("intent", "slots")
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50
 MOST_PROBLEMS = 20
@@ -30,6 +32,17 @@ class Clip:
     audio: Path | None = None
     place: str = ""
     """The manifest and line that it came from."""
+    intent: str = ""
+    slots: dict[str, str] | None = field(default=None, hash=False)
+    """The slots that are labelled, which need not be all that the sentence fills."""
+
+    @property
+    def has_meaning(self) -> bool:
+        return bool(self.intent) or self.slots is not None
+
+    @property
+    def is_command(self) -> bool:
+        return bool(self.words) or self.has_meaning
 
     def absolute(self) -> "Clip":
         """As another machine that shares the files would find it."""
@@ -52,47 +65,70 @@ def raise_all(problems: Sequence[str]) -> None:
         raise InputError("\n".join(problems))
 
 
-def _find_header(lines: Sequence[str], needed: set[str]) -> tuple[int, str, list[str]] | None:
+def _find_header(lines: Sequence[str], labels: Sequence[str]) -> tuple[int, str, list[str]] | None:
     for number, line in enumerate(lines[:HEADER_WITHIN]):
         for separator in SEPARATORS:
             names = [cell.strip().strip('"').strip().lower() for cell in line.split(separator)]
-            if needed <= set(names):
+            if "path" in names and (not labels or set(labels) & set(names)):
                 return number, separator, names
     return None
 
 
 def read_manifest(path: Path, needs_text: bool = True) -> list[Clip]:
-    lines = read_text(path).split("\n")
-    header = _find_header(lines, {"path", "text"} if needs_text else {"path"})
+    return _read(path, ("text",) if needs_text else (), needs_text)
+
+
+def read_test_manifest(path: Path) -> list[Clip]:
+    """Rows may give a text, an intent or slots. One that gives none of them is not a command."""
+    return _read(path, ("text", *MEANING_COLUMNS), False)
+
+
+def _read(path: Path, labels: Sequence[str], needs_text: bool) -> list[Clip]:
+    """The header must have `path`, and one of the `labels` if there are any."""
+    text = read_text(path)
+    lines, spellings = text.split("\n"), spellings_in(text)
+    header = _find_header(lines, labels)
     if header is None:
-        raise InputError(f"{path} has no header row with the columns `path` and `text`")
+        others = " and " * bool(labels) + " or ".join(f"`{name}`" for name in labels)
+        raise InputError(f"{path} has no header row with the columns `path`{others}")
     above, separator, names = header
-    if twice := [name for name in COLUMNS if names.count(name) > 1]:
+    if twice := [name for name in (*COLUMNS, *labels) if names.count(name) > 1]:
         raise InputError(f"{path}, line {above + 1}: the column `{twice[0]}` is there twice")
     body = (line + "\n" for line in lines[above + 1 :])
     reader = csv.reader(body, delimiter=separator, skipinitialspace=True)
-    clips, problems, line = [], [], above + 2
+    clips, typed, problems, line = [], [], [], above + 2
     try:
         for cells in reader:
             place, line = f"{path}, line {line}", above + 2 + reader.line_num
             try:
                 if any(cell.strip() for cell in cells):
-                    clips.append(_clip(names, cells, path.parent, place, needs_text))
+                    row = _row(names, cells)
+                    clip = _clip(row, path.parent, place, needs_text, spellings)
+                    clips.append(_with_meaning(clip, row) if "slots" in labels else clip)
+                    typed.append((row.get("text", ""), clip.words))
             except InputError as error:
                 problems.append(f"{place}: {error}")
+        check_distinct(typed if needs_text else [])
     except csv.Error as error:
         problems.append(f"{path}, line {line}: {error}")
+    except InputError as error:
+        problems.append(f"{path}: {error}")
     raise_all(problems or [f"{path} lists no clips"] * (not clips))
     return clips
 
 
-def _clip(names: list[str], cells: list[str], folder: Path, place: str, needs_text: bool) -> Clip:
+def _row(names: list[str], cells: list[str]) -> dict[str, str]:
     if any(cell.strip() for cell in cells[len(names) :]):
         raise InputError("it has more cells than the header; put quotes around a text with a comma")
     if any(cell.count("\n") > 2 or (cell.endswith("\n") and cell.strip()) for cell in cells):
         raise InputError("a quotation mark is not closed")
-    row = {name: cell.strip() for name, cell in zip(names, cells, strict=False)}
-    words = words_of(row.get("text", ""))
+    return {name: cell.strip() for name, cell in zip(names, cells, strict=False)}
+
+
+def _clip(
+    row: dict[str, str], folder: Path, place: str, needs_text: bool, spellings: Container[str]
+) -> Clip:
+    words = words_of(row.get("text", ""), spellings)
     if not row.get("path") or (needs_text and not words):
         raise InputError(f"its `{'text' if row.get('path') else 'path'}` is empty")
     start, end = _seconds(row, "start"), _seconds(row, "end")
@@ -101,6 +137,22 @@ def _clip(names: list[str], cells: list[str], folder: Path, place: str, needs_te
     audio = _file(folder, row["audio"]) if row.get("audio") else None
     speaker = row.get("speaker", "").removeprefix("'").lower()
     return Clip(_file(folder, row["path"]), words, speaker, start, end, audio, place)
+
+
+def _with_meaning(clip: Clip, row: dict[str, str]) -> Clip:
+    clip = replace(clip, intent=row.get("intent", "").removeprefix("'"))
+    if not row.get("slots"):
+        return clip
+    try:
+        slots = json.loads(row["slots"], parse_int=str, parse_float=str)
+    except (ValueError, RecursionError):
+        slots = None
+    if not isinstance(slots, dict) or not all(isinstance(each, str) for each in slots.values()):
+        raise InputError(
+            f"its `slots` is {row['slots'][:60]!r}, not a JSON object of texts and numbers "
+            'such as {"size": "large"}'
+        )
+    return replace(clip, slots=slots)
 
 
 def _file(folder: Path, name: str) -> Path:
@@ -139,10 +191,13 @@ def write_manifest(path: Path, clips: Sequence[Clip]) -> None:
             "start": "" if clip.start is None else clip.start,
             "end": "" if clip.end is None else clip.end,
             "audio": relative(clip.audio) if clip.audio else "",
+            "intent": guarded(clip.intent, "'"),
+            "slots": "" if clip.slots is None else json.dumps(clip.slots, ensure_ascii=False),
         }
         for clip in clips
     ]
-    columns = [name for name in COLUMNS if any(row[name] != "" for row in rows)]
+    filled = {"path", "text"} | {name for row in rows for name in row if row[name] != ""}
+    columns = [name for name in (*COLUMNS, *MEANING_COLUMNS) if name in filled]
     text = io.StringIO()
     writer = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()

@@ -20,6 +20,10 @@ def command(
     snr: Annotated[
         list[str] | None, Option(help="SNRs in dB, such as -10,0,10. [default: 0]")
     ] = None,
+    snr_at_peaks: Annotated[
+        bool,
+        Option("--snr-at-peaks", help="The SNR compares the loudest 128 ms, not the mean powers."),
+    ] = False,
     modality: Annotated[
         Literal["both", "audio", "video"] | None, Option(help="Test only this.")
     ] = None,
@@ -39,6 +43,15 @@ def command(
             "--leave-one-speaker-out", help="Test on each speaker after training on the others."
         ),
     ] = False,
+    non_commands: Annotated[
+        bool, Option("--non-commands", help="Take no clip for a command, whatever its text.")
+    ] = False,
+    each_speaker: Annotated[
+        bool, Option("--each-speaker", help="Give each speaker's figures, too.")
+    ] = False,
+    each_clip: Annotated[
+        bool, Option("--each-clip", help="List what was heard in each clip, too.")
+    ] = False,
     grammar: options.Grammar = None,
     lexicon: options.Lexicon = None,
     roi: options.Roi = "face",
@@ -50,15 +63,18 @@ def command(
     seed: options.Seed = 0,
     ray: options.Ray = None,
 ) -> None:
-    """Measure word and sentence error, in quiet and in noise."""
+    """Measure errors in words and meanings, and false commands, in quiet and in noise."""
+    from dataclasses import replace
+
     import msgspec
 
     from lipbus.api.recognizer import checked_weight
-    from lipbus.clips.manifest import read_manifest
-    from lipbus.evaluation.folds import CrossValidation, by_speaker, measure_model
+    from lipbus.clips.manifest import read_manifest, read_test_manifest
+    from lipbus.evaluation.folds import CrossValidation, by_speaker, run_model
     from lipbus.evaluation.noises import find_noise
     from lipbus.evaluation.papers import SWEEP
-    from lipbus.evaluation.results import describe
+    from lipbus.evaluation.report import describe
+    from lipbus.evaluation.results import clip_results, speaker_results, summarise
     from lipbus.evaluation.runs import Plan
     from lipbus.models.base.files import check_output
     from lipbus.models.language.grammar import Grammar
@@ -69,10 +85,16 @@ def command(
     from lipbus.models.training.train import streams_of
 
     if plot:
-        check_output(plot, [manifest])
+        check_output(plot, [manifest], "plot")
         if plot.suffix.lower() not in (".png", ".svg", ".pdf") or not (noise or snr or sweep):
             raise InputError("--plot needs a .png, .svg or .pdf file, and --noise or --sweep")
-    clips, sentences = read_manifest(manifest), Grammar.read(grammar) if grammar else None
+    if non_commands:
+        clips = [replace(clip, words=()) for clip in read_manifest(manifest, needs_text=False)]
+    else:
+        clips = read_test_manifest(manifest)
+    if each_speaker and not any(clip.speaker for clip in clips):
+        raise InputError(f"--each-speaker needs a `speaker` column in {manifest}")
+    sentences = Grammar.read(grammar) if grammar else None
     loaded = None if leave_one_speaker_out and is_recipe(model) else load_model(model)
     recipe = loaded.recipe if loaded else read_recipe(model)
     streams = sorted(
@@ -88,18 +110,28 @@ def command(
         reject=not (no_reject or isolated),
         isolated=isolated,
         seed=seed,
+        snr_at_peaks=snr_at_peaks,
     )
     if loaded and not leave_one_speaker_out:
         search = Search(loaded.units, sentences) if sentences else loaded.search
-        results = measure_model(loaded, search, clips, plan, ray)
+        runs = run_model(loaded, search, clips, plan, ray)
     else:
         if loaded:
             roi, sentences = loaded.roi, sentences or loaded.search.grammar
         spelling = read_lexicon(lexicon) if lexicon else None
-        results = CrossValidation(recipe, clips, plan, roi, sentences, spelling).run(
+        runs = CrossValidation(recipe, clips, plan, roi, sentences, spelling).run(
             by_speaker(clips), ray
         )
-    print(msgspec.json.encode({"results": results}).decode() if as_json else describe(results))
+    if not (results := summarise(runs)):
+        wanted = streams if modality in (None, "both") else [str(modality)]
+        raise InputError(f"no clip of {manifest} has {' or '.join(wanted)}")
+    speakers = speaker_results(runs) if each_speaker else []
+    listed = clip_results(runs) if each_clip else []
+    if as_json:
+        parts = {"results": results, "speakers": speakers, "clips": listed}
+        print(msgspec.json.encode({name: part for name, part in parts.items() if part}).decode())
+    else:
+        print(describe(results, len(clips), speakers, listed))
     if plot:
         from lipbus.evaluation import plots
 

@@ -3,8 +3,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from lipbus.models.base.errors import InputError
-
 
 def command(
     folder: Annotated[Path, Argument(help="GRID's own layout, or a folder for each phrase.")],
@@ -15,9 +13,7 @@ def command(
     from lipbus.clips.manifest import write_manifest
     from lipbus.models.base.files import check_output
 
-    check_output(output)
-    if output.exists():
-        raise InputError(f"{output} exists; choose another name, or remove it")
+    check_output(output, kind="manifest")
     clips = find_clips(folder)
     write_manifest(output, clips)
     print(

@@ -7,8 +7,7 @@ from functools import partial
 from lipbus.clips.manifest import Clip
 from lipbus.clips.takes import check_clips, load_takes
 from lipbus.console.progress import counted
-from lipbus.evaluation.results import Result, summarise
-from lipbus.evaluation.runs import Condition, Heard, Plan, run_clip
+from lipbus.evaluation.runs import Condition, Heard, Plan, Run, run_clip
 from lipbus.launch.pool import spread
 from lipbus.models.base.errors import InputError
 from lipbus.models.frontends.timeline.mouth_track import Roi
@@ -18,18 +17,16 @@ from lipbus.models.model import Model
 from lipbus.models.recipe import Recipe
 from lipbus.models.stages.decoder.search import Search
 from lipbus.models.training.takes import Take
-from lipbus.models.training.train import phrase_list, train
+from lipbus.models.training.train import train
 
 
-def measure_model(
+def run_model(
     model: Model, search: Search, clips: Sequence[Clip], plan: Plan, ray: str | None = None
-) -> list[Result]:
+) -> list[Run]:
     check_clips(clips)
     numbered = [(number, clip.absolute()) for number, clip in enumerate(clips)]
     runs = spread(partial(run_clip, model, search, plan), numbered, ray)
-    return summarise(
-        [clip.words for clip in clips], list(counted(runs, len(clips), "Testing clips"))
-    )
+    return list(zip(clips, list(counted(runs, len(clips), "Testing clips")), strict=True))
 
 
 def by_speaker(clips: Sequence[Clip]) -> list[list[int]]:
@@ -54,16 +51,18 @@ class CrossValidation:
     grammar: Grammar | None = None
     lexicon: Lexicon | None = None
 
-    def run(self, folds: Sequence[list[int]], ray: str | None = None) -> list[Result]:
+    def run(self, folds: Sequence[list[int]], ray: str | None = None) -> list[Run]:
+        if not any(clip.words for clip in self.clips):
+            raise InputError("training on a manifest needs rows with a `text`")
         takes = load_takes(self.clips, self.roi, self.recipe.lips.area, ray)
         self.clips = [clip.absolute() for clip in self.clips]
         runs = counted(spread(partial(self._fold, takes), folds, ray), len(folds), "Folds")
-        said = [self.clips[number].words for fold in folds for number in fold]
-        return summarise(said, [run for fold in runs for run in fold])
+        tested = [self.clips[number] for fold in folds for number in fold]
+        return list(zip(tested, [run for fold in runs for run in fold], strict=True))
 
     def _fold(self, takes: Sequence[Take], fold: list[int]) -> list[dict[Condition, Heard]]:
         left_out = set(fold)
-        kept = [take for number, take in enumerate(takes) if number not in left_out]
-        grammar = self.grammar or phrase_list([take.words for take in kept])
+        kept = [take for number, take in enumerate(takes) if take.words and number not in left_out]
+        grammar = self.grammar or Grammar.of_phrases(take.words for take in kept)
         model = train(kept, self.recipe, self.roi, grammar, self.lexicon, self.plan.seed)
         return [run_clip(model, model.search, self.plan, (n, self.clips[n])) for n in fold]

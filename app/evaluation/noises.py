@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lipbus.clips.layouts import SOUND, VIDEO
+from lipbus.clips.layouts import is_media, visible_files
 from lipbus.clips.manifest import Clip, read_manifest
 from lipbus.models.base.arrays import Floats
 from lipbus.models.base.errors import InputError
@@ -25,10 +25,22 @@ NAMED: dict[str, noise.Maker] = {
     "talker": noise.stranger,
 }
 MOST_SOURCES = 200
+PEAK_SAMPLES = 2048
+MOST_DRAWS = 20
 
 
 def _recorded(random: np.random.Generator, length: int, sources: Sequence[Floats]) -> Floats:
-    return noise.excerpt(random, noise.any_of(random, sources), length)
+    """Recordings are often padded with silence, which no gain can bring to an SNR."""
+    for _ in range(MOST_DRAWS):
+        if (excerpt := noise.excerpt(random, noise.any_of(random, sources), length)).any():
+            break
+    return excerpt
+
+
+def _peak_power(samples: Floats) -> float:
+    """The power of the loudest frame."""
+    energies = np.add.reduceat(np.square(samples), np.arange(0, len(samples), PEAK_SAMPLES))
+    return float(energies.max()) / PEAK_SAMPLES
 
 
 @dataclass
@@ -37,11 +49,17 @@ class Noise:
     maker: noise.Maker
     sources: list[Floats]
 
-    def added_to(self, samples: Floats, snr: float, seed: int) -> Floats:
-        """The SNR is the ratio of mean powers over the whole clip. Only the gain depends on it."""
+    def added_to(self, samples: Floats, snr: float, seed: int, at_peaks: bool = False) -> Floats:
+        """The SNR compares mean powers over the whole clip, or else each one's loudest frame.
+
+        Only the gain depends on it.
+        """
         random = np.random.default_rng([seed, zlib.crc32(self.name.encode())])
         made = self.maker(random, len(samples), self.sources)
-        return samples + noise.at_snr(made, noise.power(samples), snr)
+        power = noise.power(samples)
+        if at_peaks and made.any():
+            power = _peak_power(samples) * noise.power(made) / _peak_power(made)
+        return samples + noise.at_snr(made, power, snr)
 
 
 def _sounds(clips: Sequence[Clip], name: str) -> list[Floats]:
@@ -60,8 +78,7 @@ def find_noise(name: str, clips: Sequence[Clip]) -> Noise:
     if not path.exists():
         raise unknown("noise or file", name, NAMED)
     if path.is_dir():
-        files = sorted(file for file in path.iterdir() if file.suffix.lower() in SOUND | VIDEO)
-        sources = [Clip(file) for file in files]
+        sources = [Clip(file) for file in visible_files(path) if is_media(file)]
     else:
         sources = (
             read_manifest(path, needs_text=False) if path.suffix.lower() == ".csv" else [Clip(path)]

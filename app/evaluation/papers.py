@@ -12,7 +12,8 @@ from lipbus.clips.manifest import Clip
 from lipbus.evaluation import plots
 from lipbus.evaluation.folds import CrossValidation, by_speaker, in_turn
 from lipbus.evaluation.noises import find_noise
-from lipbus.evaluation.results import Result, table, with_interval
+from lipbus.evaluation.report import with_interval
+from lipbus.evaluation.results import Result, summarise, table
 from lipbus.evaluation.runs import Plan
 from lipbus.models.base.errors import InputError
 from lipbus.models.frontends.timeline.mouth_track import Roi
@@ -40,8 +41,8 @@ def balanced(
 
 
 def _accuracy(result: Result) -> str:
-    low, high = result.word_error_interval
-    return with_interval(100 - result.word_error, (100 - high, 100 - low))
+    error, low, high = result.headline
+    return with_interval(100 - error, (100 - high, 100 - low))
 
 
 @dataclass
@@ -59,9 +60,11 @@ class Experiment:
             in_turn(self.clips, FOLDS_FOR_ONE_SPEAKER) if is_one_speaker else by_speaker(self.clips)
         )
         plan.reject, plan.isolated, plan.seed = False, True, self.seed
-        return CrossValidation(recipe, self.clips, plan, self.roi, None, self.lexicon).run(
-            folds, self.ray
-        )
+        validation = CrossValidation(recipe, self.clips, plan, self.roi, None, self.lexicon)
+        results = summarise(validation.run(folds, self.ray))
+        if missing := set(plan.modalities) - {each.modality for each in results}:
+            raise InputError(f"the experiment needs {missing.pop()}, which no clip has")
+        return results
 
     def visual(self) -> str:
         """The first paper's comparison of pixels without and with their differences."""
@@ -91,7 +94,7 @@ class Experiment:
         for fused in joint:
             own = [each for each in apart if each.snr == fused.snr]
             fixed = [each for each in own if isinstance(each.weight, float)]
-            best.append(min(fixed, key=lambda each: each.word_error))
+            best.append(min(fixed, key=lambda each: each.headline[0]))
             named = {each.weight or each.modality: each for each in own if each not in fixed}
             figures = [
                 named["audio"],
@@ -101,7 +104,7 @@ class Experiment:
                 named["dispersion"],
                 named["auto"],
             ]
-            cells = [f"{100 - each.word_error:.1f}" for each in figures]
+            cells = [f"{100 - each.headline[0]:.1f}" for each in figures]
             rows.append(
                 [
                     "none" if fused.snr is None else f"{fused.snr:g} dB",

@@ -22,7 +22,7 @@ def draw(path: Path, panels: Mapping[str, Curves], across: str, as_accuracy: boo
     for axes, (title, curves) in zip(row, panels.items(), strict=True):
         for label, points in curves.items():
             places, results = zip(*sorted(points, key=lambda point: point[0]), strict=True)
-            rates = [(each.word_error, *each.word_error_interval) for each in results]
+            rates = [each.headline for each in results]
             middle, low, high = (
                 [100 - r if as_accuracy else r for r in line] for line in zip(*rates, strict=True)
             )
@@ -30,7 +30,7 @@ def draw(path: Path, panels: Mapping[str, Curves], across: str, as_accuracy: boo
             axes.fill_between(places, low, high, alpha=0.15)
         axes.set(title=_as_text(title), xlabel=across)
         axes.grid(alpha=0.3)
-    row[0].set_ylabel("word accuracy, %" if as_accuracy else "word error, %")
+    row[0].set_ylabel("word accuracy, %" if as_accuracy else f"{results[0].headline_name}, %")
     if not as_accuracy:
         row[0].set_yscale("symlog", linthresh=5)
         row[0].set_yticks(ticks := [0, 1, 2, 3, 5, 10, 20, 50, 100], map(str, ticks))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lipbus.clips.manifest import Clip
 from lipbus.evaluation.noises import Noise
-from lipbus.models.base.ticks import Features, Frame, Modality, Posteriors, Sound
+from lipbus.models.base.ticks import TICK_RATE, Event, Features, Frame, Modality, Posteriors, Sound
 from lipbus.models.frontends.sound import SILENT_LEVEL
 from lipbus.models.frontends.timeline.grid import drain
 from lipbus.models.frontends.timeline.sound_track import RATE
@@ -33,9 +33,24 @@ class Condition(NamedTuple):
 
 
 class Heard(NamedTuple):
-    words: list[str]
-    confidence: float
-    """The product over the clip's finals; 0 without any."""
+    """What one clip gave."""
+
+    finals: list[Event]
+    rejections: list[Event]
+    seconds: float
+
+    @property
+    def words(self) -> list[str]:
+        return [word.word for event in self.finals for word in event.words]
+
+    @property
+    def confidence(self) -> float:
+        """The product over the finals; 0 without any."""
+        return math.prod(event.confidence for event in self.finals) if self.finals else 0.0
+
+
+Run = tuple[Clip, dict[Condition, Heard]]
+"""A clip has no entry for a condition whose streams it lacks."""
 
 
 @dataclass
@@ -48,6 +63,7 @@ class Plan:
     isolated: bool = False
     """Whether each clip is known to hold exactly one utterance, as in the papers."""
     seed: int = 0
+    snr_at_peaks: bool = False
 
 
 def _features(
@@ -82,6 +98,7 @@ def run_clip(
     }
     samples = waveform(sounds if uses["audio"] else [])
     seen = _features(model, [], frames if uses["video"] else [], "video")
+    seconds = max(len(samples) / RATE, len(seen) / TICK_RATE)
     is_joint = model.recipe.fusion == "feature" and len(model.modalities) == 2
 
     def decode(streams: list[Posteriors], weight: Weight | None = None) -> Heard:
@@ -90,22 +107,21 @@ def run_clip(
         )
         events = tail.push(sorted(streams, key=lambda tick: tick.time_ns)) + tail.flush()
         finals = [event for event in events if event.type == "final"]
-        confidence = math.prod(event.confidence for event in finals) if finals else 0.0
-        return Heard([word.word for event in finals for word in event.words], confidence)
+        return Heard(finals, [event for event in events if event.type == "rejected"], seconds)
 
     lips = _classify(model, "audio" if is_joint else "video", seen)
-    by_lips = decode(lips) if "video" in plan.modalities else None
+    by_lips = decode(lips) if "video" in plan.modalities and seen else None
     results: dict[Condition, Heard] = {}
     for noise, snr in [(None, None), *((noise, snr) for noise in plan.noises for snr in plan.snrs)]:
         mixed = samples
         if noise and snr is not None and len(samples):
-            mixed = noise.added_to(samples, snr, plan.seed * 1_000_003 + number)
+            mixed = noise.added_to(samples, snr, plan.seed * 1_000_003 + number, plan.snr_at_peaks)
         heard = _features(model, [Sound(0, mixed, RATE)] * bool(len(mixed)), [], "audio")
         name, sound = noise.name if noise else QUIET, _classify(model, "audio", heard)
-        if "both" in plan.modalities:
+        if "both" in plan.modalities and seconds:
             both = _classify(model, "audio", _joined(heard, seen)) if is_joint else sound + lips
             results |= {Condition(name, snr, "both", w): decode(both, w) for w in plan.weights}
-        if "audio" in plan.modalities:
+        if "audio" in plan.modalities and len(samples):
             results[Condition(name, snr, "audio", None)] = decode(sound)
         if by_lips:
             results[Condition(name, snr, "video", None)] = by_lips
