@@ -37,4 +37,4 @@ def fit_to_show(message: str) -> str:
     message = URL.sub(
         lambda url: url[0] if url[1].startswith("ipc:") else bare_url(url[0]), message
     )
-    return "\n".join(map(printable, message.split("\n")))
+    return "\n".join(map(printable, message.expandtabs(4).split("\n")))
