@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -21,18 +22,38 @@ def _pools() -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
+class _Limit:
+    """The settings belong to the process, so only the last thread to leave puts them back."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.counts: dict[Callable[[int], object], int] = {}
+        """Each library's setter, and the count that it had."""
+
+
+_limit = _Limit()
+# A child could otherwise inherit the lock from a thread that it does not have.
+os.register_at_fork(after_in_child=lambda: setattr(_limit, "lock", threading.Lock()))
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
-    busy = [(pool, count) for pool in _pools() if (count := pool.get_num_threads()) > 1]
-    opencv = cv2.getNumThreads()
-    for pool, _ in busy:
-        pool.set_num_threads(1)
-    if opencv > 1:
-        cv2.setNumThreads(0)
+    """Any number of threads may be inside at once, and leave in any order."""
+    with _limit.lock:
+        for pool in _pools():
+            if (count := pool.get_num_threads()) > 1:
+                _limit.counts.setdefault(pool.set_num_threads, count)
+                pool.set_num_threads(1)
+        if (count := cv2.getNumThreads()) > 1:
+            _limit.counts.setdefault(cv2.setNumThreads, count)
+            cv2.setNumThreads(0)
+        _limit.holders += 1
     try:
         yield
     finally:
-        for pool, count in busy:
-            pool.set_num_threads(count)
-        if opencv > 1:
-            cv2.setNumThreads(opencv)
+        with _limit.lock:
+            _limit.holders -= 1
+            while _limit.counts and not _limit.holders:
+                set_count, count = _limit.counts.popitem()
+                set_count(count)

@@ -1,5 +1,6 @@
 """Finding faces and measuring their pose with MediaPipe's two small networks, run by OpenCV."""
 
+import threading
 from functools import cache
 from pathlib import Path
 
@@ -19,9 +20,18 @@ BRIDGE_TO_LIP = 0.63
 """The usual distance from the nose bridge to `UNDER_NOSE`, in face units."""
 
 
-@cache
-def _network(name: str) -> cv2.dnn.Net:
-    return cv2.dnn.readNetFromTFLite(str(Path(__file__).with_name(f"{name}.tflite")))
+class _Networks(threading.local):
+    """A network keeps its input and outputs in itself, so each thread needs its own."""
+
+    def __init__(self) -> None:
+        self.named = cache(self._read)
+
+    @staticmethod
+    def _read(name: str) -> cv2.dnn.Net:
+        return cv2.dnn.readNetFromTFLite(str(Path(__file__).with_name(f"{name}.tflite")))
+
+
+_networks = _Networks()
 
 
 def _run(name: str, patch: Picture, lowest: float) -> list[Floats]:
@@ -29,7 +39,7 @@ def _run(name: str, patch: Picture, lowest: float) -> list[Floats]:
     stretched = cv2.normalize(
         patch, patch.astype(np.float32), lowest, 1, cv2.NORM_MINMAX, cv2.CV_32F
     )
-    network = _network(name)
+    network = _networks.named(name)
     network.setInput(np.stack([stretched] * 3)[None])
     outputs = network.forward(network.getUnconnectedOutLayersNames())
     return sorted((np.asarray(output, np.float32).ravel() for output in outputs), key=len)
