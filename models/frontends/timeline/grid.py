@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from lipbus.models.base.arrays import Floats
 from lipbus.models.base.ticks import MODALITIES, TICK_RATE, Frame, Modality, Sound, tick_time
+from lipbus.models.frontends.timeline.clock import Clock
 from lipbus.models.frontends.timeline.mouth_track import Area, MouthTrack, Roi
 from lipbus.models.frontends.timeline.sound_track import RATE, SoundTrack
 
@@ -21,7 +22,9 @@ class Moment(NamedTuple):
 
 
 class Grid:
-    """A tick comes out once both streams have passed it.
+    """A tick comes out once both streams have passed it, and is always later than the last.
+
+    Pieces may be stamped anyhow: `Clock` says what becomes of stamps that jump.
 
     A stream is no longer waited for when it ends, or while it is stalled: that is, once the other
     delivers again although already `patience_ns` ahead. Feeding whichever is `lagging` therefore
@@ -39,6 +42,7 @@ class Grid:
         self._tick: int | None = None
         self._empty_ticks = 0
         self._began_ns: int | None = None
+        self._clock: Clock[Sound | Frame] = Clock()
 
     def push(self, piece: Sound | Frame) -> list[Moment]:
         is_sound = isinstance(piece, Sound)
@@ -47,20 +51,20 @@ class Grid:
             self._began_ns = piece.time_ns
         if other in self._awaited and (ahead := self._covered(modality)) is not None:
             behind = self._covered(other)
-            if ahead - (self._began_ns if behind is None else behind) > self._patience_ns:
+            is_late = ahead - (self._began_ns if behind is None else behind) > self._patience_ns
+            if is_late and not self._clock.is_holding_near(other, ahead, self._patience_ns):
                 self._awaited.discard(other)
         if modality not in self._open:
             self._open.append(modality)
         self._awaited.add(modality)
-        if isinstance(piece, Sound):
-            self.sound.push(piece)
-        else:
-            self.mouth.push(piece)
+        length_ns = piece.end_ns - piece.time_ns if isinstance(piece, Sound) else tick_time(1)
+        self._lay_out(self._clock.push(modality, piece.time_ns, length_ns, piece))
         return self._ready()
 
     def end(self, modality: Modality) -> list[Moment]:
         if modality in self._open:
             self._open.remove(modality)
+            self._lay_out(self._clock.flush(modality))
             (self.sound if modality == "audio" else self.mouth).end()
         self._awaited.discard(modality)
         return self._ready()
@@ -71,6 +75,13 @@ class Grid:
             return next(iter(self._open), None)
         sound, pictures = self._covered("audio"), self._covered("video")
         return "audio" if sound is None or (pictures is not None and sound <= pictures) else "video"
+
+    def _lay_out(self, pieces: list[tuple[int, Sound | Frame]]) -> None:
+        for time_ns, piece in pieces:
+            if isinstance(piece, Sound):
+                self.sound.push(piece._replace(time_ns=time_ns))
+            else:
+                self.mouth.push(piece._replace(time_ns=time_ns))
 
     def _covered(self, modality: Modality) -> int | None:
         if modality == "video":

@@ -45,8 +45,11 @@ class SoundTrack:
         if self._anchors:
             sample = self._run_start + self._fed * RATE // self._rate
             slip = position - self._anchors[-1].position - (sample - self._anchors[-1].sample)
-            if slip < -GAP:
-                return
+            if slip < -GAP:  # It overlaps what has come already, so only the rest is new.
+                sound = sound.part(-slip * sound.rate // RATE, len(sound.samples))
+                position, slip = position - slip, 0
+                if not len(sound.samples):
+                    return
         if not self._anchors or slip > GAP or sound.rate != self._rate:
             self._start_run(position, sound.rate)
         elif abs(slip) > SLIP:
