@@ -4,7 +4,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from lipbus.api.recognizer import Recognizer, Stream, load
+    from lipbus.api.recognizer import Recognizer, load
+    from lipbus.api.stream import Stream
     from lipbus.models.base.errors import InputError
     from lipbus.models.base.ticks import Event, Word
 
@@ -17,6 +18,7 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module 'lipbus' has no attribute {name!r}")
     homes = {
         "InputError": "models.base.errors",
+        "Stream": "api.stream",
         "Event": "models.base.ticks",
         "Word": "models.base.ticks",
     }

@@ -11,8 +11,9 @@ recognizer = lipbus.load(sys.argv[1])
 running: set[str] = set()
 for path in sys.argv[2:]:
     for command in recognizer.recognize(path):
+        machine = str(command.slots["machine"])
         if command.slots["action"] == "start":
-            running.add(command.slots["machine"])
+            running.add(machine)
         else:
-            running.discard(command.slots["machine"])
+            running.discard(machine)
         print("running:", ", ".join(sorted(running)) or "nothing")

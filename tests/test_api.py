@@ -1,11 +1,15 @@
+import json
+import logging
 import runpy
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from support import ROOT, TALKER_MODEL
 
 import lipbus
+from lipbus.console.output import show
 from lipbus.models.training import noise
 
 
@@ -86,6 +90,47 @@ def test_a_stream_can_switch_grammar(recognizer, spoken):
     assert feed(stream, *spoken[0][1:])[-1].slots == {"now": "yes"}
 
 
+def test_pcm_bytes_may_be_split_anywhere(recognizer, spoken):
+    samples = (spoken[0][1] * 30000).astype("<i2")
+    expected = feed(recognizer.stream(), samples, [])
+    assert texts(expected) == ["start fan"]
+    for kind in (bytes, bytearray, memoryview):
+        assert feed(recognizer.stream(), kind(samples.tobytes()), [], size=333) == expected
+
+
+def test_a_grammar_is_text_or_a_path_everywhere(recognizer, spoken, paths, tmp_path):
+    text = "public <s> = start fan {speed=1/2};"
+    (file := tmp_path / "my grammar").write_text(text)
+    for grammar in (text, file, str(file)):
+        stream = recognizer.stream()
+        stream.switch_grammar(grammar)
+        (loaded,) = lipbus.load(TALKER_MODEL, grammar=grammar).recognize(paths[0])
+        assert loaded.slots == feed(stream, *spoken[0][1:])[-1].slots == {"speed": "1/2"}
+
+
+@pytest.mark.parametrize("name", ["start", "start.fan", "start/fan", "start the.fan", ""])
+def test_a_mistyped_path_is_no_grammar(name):
+    with pytest.raises(lipbus.InputError, match="no grammar file"):
+        lipbus.load(TALKER_MODEL, grammar=name)
+
+
+def test_a_lone_phrase_that_might_be_a_path_is_not_taken_silently(caplog):
+    with caplog.at_level(logging.WARNING, "lipbus"):
+        lipbus.load(TALKER_MODEL, grammar="start fan\n")
+        assert not caplog.text
+        lipbus.load(TALKER_MODEL, grammar="start fan")
+    assert "no file 'start fan'" in caplog.text
+
+
+def test_the_reason_for_a_rejection_is_shown(recognizer, paths, capsys):
+    (final,) = recognizer.recognize(paths[0])
+    show(replace(final, type="rejected", slots={}, reason="the lips were still"), as_json=False)
+    assert capsys.readouterr().out.endswith(": (rejected: the lips were still)\n")
+    show(replace(final, slots={"speed": 5}, intent="run", decided_by="lips"), as_json=True)
+    shown = json.loads(capsys.readouterr().out)
+    assert (shown["slots"], shown["intent"], shown["decided_by"]) == ({"speed": 5}, "run", "lips")
+
+
 def test_bad_input_is_a_clear_error(recognizer, tmp_path):
     stream = recognizer.stream()
     for call in (
@@ -93,8 +138,29 @@ def test_bad_input_is_a_clear_error(recognizer, tmp_path):
         lambda: stream.feed_sound(np.zeros((2, 900)), 16000),
         lambda: stream.feed_picture(np.zeros((9, 9)), 0),
         lambda: stream.feed_picture(np.zeros((9, 9), np.uint8), float("nan")),
-        lambda: stream.switch_grammar("lathe"),
+        lambda: stream.switch_grammar("lathe\n"),
         lambda: recognizer.recognize(tmp_path / "missing.mp4"),
+        lambda: recognizer.recognize(None),
+        lambda: recognizer.recognize(tmp_path),
+        lambda: recognizer.recognize("a" * 5000),
+        lambda: recognizer.recognize("a\0b"),
+        lambda: recognizer.listen(camera=1.5),
+        lambda: recognizer.listen(camera="none", microphone="none"),
+        lambda: stream.feed_sound(np.zeros(9), "16000"),
+        lambda: stream.feed_sound(np.zeros(9), None),
+        lambda: stream.feed_sound(np.zeros(9), 16000, "now"),
+        lambda: stream.feed_sound([[1], [1, 2]], 16000),
+        lambda: stream.feed_sound("a.wav", 16000),
+        lambda: stream.feed_picture(None, 0),
+        lambda: stream.feed_picture(np.zeros((9, 9), np.uint8), None),
+        lambda: stream.feed_picture(np.zeros((9, 8193), np.uint8), 0),
+        lambda: stream.switch_grammar(["start fan"]),
+        lambda: stream.switch_grammar(tmp_path / "missing"),
+        lambda: lipbus.load(None),
+        lambda: lipbus.load("a" * 5000),
+        lambda: lipbus.load(TALKER_MODEL, grammar=tmp_path),
+        lambda: lipbus.load(TALKER_MODEL, modality=["audio"]),
+        lambda: lipbus.load(TALKER_MODEL, weight=[1]),
         lambda: lipbus.load("missing"),
         lambda: lipbus.load(TALKER_MODEL, weight=2),
     ):

@@ -1,8 +1,9 @@
 import logging
-from collections.abc import Iterable, Iterator
+import signal
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
@@ -12,13 +13,15 @@ from lipbus.models.base.errors import InputError
 if TYPE_CHECKING:
     from lipbus import Event, Recognizer
 
+BLOCK_BYTES = 1 << 16
+Read = Callable[[str], Iterator["Event"]]
 Subtitles = Annotated[
     Path | None, Option(help="Write subtitles to this file, or into this folder.")
 ]
 
 
 def command(
-    files: Annotated[list[str], Argument(help="Media files.")],
+    files: Annotated[list[str], Argument(help="Media files or pipes; - is the standard input.")],
     model: options.Model,
     modality: options.Modality = "both",
     no_reject: options.NoReject = False,
@@ -27,28 +30,43 @@ def command(
     weight: options.Weight = None,
     srt: Subtitles = None,
     vtt: Subtitles = None,
+    rate: Annotated[
+        int | None,
+        Option(help="The input is raw 16-bit little-endian mono, at this many samples a second."),
+    ] = None,
 ) -> None:
     """Recognize the commands in media files."""
-    from lipbus.api.recognizer import checked_weight, load
+    from lipbus.api.recognizer import checked_weight, is_read_once, load
     from lipbus.console import output
     from lipbus.launch.pool import spread
     from lipbus.models.base.files import written_whole
+    from lipbus.nodes.media.frames import check_rate
 
+    if rate is not None:
+        check_rate(rate, "--rate")
+        if modality == "video":
+            raise InputError("--rate is for raw sound, which holds no video")
     recognizer = load(
         model,
         grammar=grammar,
-        modality=modality,
+        modality=modality if rate is None else "audio",
         reject=not no_reject,
         weight=checked_weight(weight),
     )
     subtitles = [
-        (write, _subtitle_paths(place, files, write.__name__))
-        for write, place in ((output.srt, srt), (output.vtt, vtt))
-        if place
+        *([(output.srt, _subtitle_paths(srt, files, "srt"))] if srt else []),
+        *([(output.vtt, _subtitle_paths(vtt, files, "vtt"))] if vtt else []),
     ]
-    results: Iterable[Iterable[Event | InputError]] = [_events(recognizer, files[0])]
-    if len(files) > 1:
-        results = spread(partial(_all_events, recognizer, as_json), files)
+    written = [path.resolve() for _, paths in subtitles for path in paths]
+    if len(set(written)) < len(written):
+        raise InputError("--srt and --vtt name the same file; give each its own")
+    read = recognizer.events if rate is None else partial(_raw_events, recognizer, rate)
+    results: Iterable[Iterable[Event | InputError]] = (_events(read, file) for file in files)
+    if any(map(is_read_once, files)):
+        # FFmpeg waits on a quiet pipe without letting Python hear of Ctrl-C.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    elif len(files) > 1:
+        results = spread(partial(_all_events, read, as_json), files)
     has_failed = False
     for index, events in enumerate(results):
         finals = []
@@ -61,33 +79,40 @@ def command(
             finals += [event] * (event.type == "final" and bool(subtitles))
         else:
             for write, paths in subtitles:
-                with written_whole(paths[index]) as file:
+                with written_whole(paths[index], private=False) as file:
                     file.write(write(finals).encode())
     raise Exit(int(has_failed))
 
 
-def _events(recognizer: "Recognizer", file: str) -> Iterator["Event | InputError"]:
+def _raw_events(recognizer: "Recognizer", rate: int, file: str) -> Iterator["Event"]:
+    from lipbus.api.arguments import reading
+    from lipbus.api.recognizer import STANDARD_INPUT
+
+    stream, is_named = recognizer.stream(file), file != STANDARD_INPUT
+    with reading(), open(file if is_named else 0, "rb", closefd=is_named) as samples:
+        while block := samples.read1(BLOCK_BYTES):
+            yield from stream.feed_sound(block, rate)
+    yield from stream.finish()
+
+
+def _events(read: Read, file: str) -> Iterator["Event | InputError"]:
     try:
-        yield from recognizer.events(file)
+        yield from read(file)
     except InputError as error:
         yield error
 
 
-def _all_events(
-    recognizer: "Recognizer", with_partials: bool, file: str
-) -> list["Event | InputError"]:
-    events = _events(recognizer, file)
+def _all_events(read: Read, with_partials: bool, file: str) -> list["Event | InputError"]:
+    events = _events(read, file)
     return [each for each in events if with_partials or getattr(each, "type", "") != "partial"]
 
 
-def _subtitle_paths(place: Path, files: list[str], suffix: str) -> list[Path]:
+def _subtitle_paths(place: Path, files: list[str], kind: Literal["srt", "vtt"]) -> list[Path]:
     from lipbus.models.base.files import check_output
 
-    paths = [place / f"{Path(file).stem}.{suffix}" if place.is_dir() else place for file in files]
+    paths = [place / f"{Path(file).stem}.{kind}" if place.is_dir() else place for file in files]
     if len(set(paths)) < len(paths):
-        raise InputError(f"--{suffix} needs a folder, and files with different names, for a batch")
+        raise InputError(f"--{kind} needs a folder, and files with different names, for a batch")
     for path, file in zip(paths, files, strict=True):
-        check_output(path, [Path(file)])
-        if path.exists() and path.suffix.lower() != f".{suffix}":
-            raise InputError(f"{path} exists and is not a subtitle file; choose another name")
+        check_output(path, [Path(file)], kind)
     return paths

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 import msgspec
 
+from lipbus.models.base.errors import printable
 from lipbus.models.base.ticks import Event
 from lipbus.protocol.messages import Words
 
@@ -14,13 +15,6 @@ from lipbus.protocol.messages import Words
 def event_of(words: Words) -> Event:
     fields = msgspec.to_builtins(words) | {"type": words.status, "source": words.stream}
     return msgspec.convert(fields, Event)
-
-
-def printable(text: str) -> str:
-    """With control characters escaped, so that a name cannot steer the terminal."""
-    return "".join(
-        c if c.isprintable() or (c > "\x9f" and c.isspace()) else ascii(c)[1:-1] for c in text
-    )
 
 
 def show(event: Event, as_json: bool) -> None:
@@ -34,7 +28,9 @@ def show(event: Event, as_json: bool) -> None:
         return
     # A device's times are Unix times, which tell a reader nothing.
     when = f" {event.start:.2f}-{event.end:.2f}" if event.start < 1e8 else ""
-    said = f"{event.text}  ({event.confidence:.2f})" if event.type == "final" else "(rejected)"
+    said = f"{event.text}  ({event.confidence:.2f})"
+    if event.type == "rejected":
+        said = f"(rejected: {event.reason})" if event.reason else "(rejected)"
     slots = "".join(f"  {name}={value}" for name, value in event.slots.items())
     print(clear + printable(f"{event.source}{when}: {said}{slots}"), flush=True)
 

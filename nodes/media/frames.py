@@ -7,10 +7,30 @@ import cv2
 import numpy as np
 
 from lipbus.models.base.arrays import Floats, Picture
+from lipbus.models.base.errors import InputError
+from lipbus.protocol.messages import MAX_PICTURE_SIDE
 
+LOWEST_RATE, HIGHEST_RATE = 4000, 768_000
 USEFUL_SIDE = 1280
 """Larger pictures are halved until they fit: the mouth is cut out at 48 pixels anyway."""
 GREY_FIRST = {"gray", "yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12"}
+WINDOW, MEMORY = 512, 0.98
+"""Channels are compared this many samples at a time, keeping this share of what went before."""
+RELATED = 0.8
+"""Channels whose correlation is stronger than this carry the same sound."""
+
+
+def check_rate(rate: float, source: str) -> None:
+    if not LOWEST_RATE <= rate <= HIGHEST_RATE:
+        limits = f"{LOWEST_RATE:,} to {HIGHEST_RATE:,}"
+        raise InputError(f"{source}: a sample rate of {rate:,.0f} Hz is not from {limits}")
+
+
+def check_size(width: int, height: int, source: str) -> None:
+    if max(width, height) > MAX_PICTURE_SIDE:
+        raise InputError(
+            f"{source}: a picture is over the limit of {MAX_PICTURE_SIDE} pixels a side"
+        )
 
 
 def mix_down(channels: Any) -> Floats:
@@ -23,11 +43,61 @@ def mix_down(channels: Any) -> Floats:
     return np.asarray(samples / full_scale - (channels.dtype.kind == "u"), np.float32)
 
 
-def mono(frame: av.AudioFrame) -> Floats:
-    if not frame.samples:
-        return np.zeros(0, np.float32)
-    samples = frame.to_ndarray()
-    return mix_down(samples if frame.format.is_planar else samples.reshape(frame.samples, -1).T)
+class Mixer:
+    """Mixes one source's blocks down, turning over any channel that would cancel the others.
+
+    It judges by the windows that have passed, so the sizes of the blocks change nothing.
+    """
+
+    def __init__(self) -> None:
+        self._signs = np.ones(0, np.float32)
+        self._covariance = self._window = np.zeros((0, 0))
+        self._filled = 0
+
+    def mix(self, channels: Any) -> Floats:
+        """As `mix_down`."""
+        if len(channels) == 1:
+            return mix_down(channels)
+        if len(channels) != len(self._signs):
+            self._start(len(channels))
+        mixed, rows = mix_down(channels), mix_down(channels[None])
+        start = 0
+        while start < len(mixed):
+            part = rows[:, start : start + WINDOW - self._filled]
+            stop = start + part.shape[1]
+            if self._signs.min() < 0:
+                mixed[start:stop] = (part * self._signs[:, None]).mean(axis=0)
+            self._window[:, self._filled : self._filled + stop - start] = part
+            self._filled, start = (self._filled + stop - start) % WINDOW, stop
+            if not self._filled:
+                self._update_signs()
+        return mixed
+
+    def _start(self, count: int) -> None:
+        self._signs = np.ones(count, np.float32)
+        self._covariance = np.zeros((count, count))
+        self._window, self._filled = np.zeros((count, WINDOW)), 0
+
+    def _update_signs(self) -> None:
+        centred = self._window - self._window.mean(axis=1, keepdims=True)
+        covariance = self._covariance = MEMORY * self._covariance + centred @ centred.T
+        for channel in range(1, len(covariance)):
+            before = self._signs[:channel]
+            shared = before @ covariance[:channel, channel]
+            powers = before @ covariance[:channel, :channel] @ before * covariance[channel, channel]
+            if shared**2 > RELATED**2 * powers > 0:
+                self._signs[channel] = np.sign(shared)
+
+
+def channels_of(frame: av.AudioFrame) -> Any:
+    """The samples as they are stored, one row a channel."""
+    samples: Any
+    if frame.format.name.startswith("s64"):  # PyAV has no array type for these.
+        count = frame.samples * frame.layout.nb_channels // len(frame.planes)
+        samples = np.stack([np.frombuffer(bytes(each), np.int64, count) for each in frame.planes])
+    else:
+        samples = frame.to_ndarray()
+    return samples if frame.format.is_planar else samples.reshape(frame.samples, -1).T
 
 
 def shrink(pixels: Picture) -> Picture:
