@@ -35,7 +35,8 @@ class Reader:
         if not self.modalities:
             raise InputError(f"{self.name} holds neither sound nor video")
         if self._video:
-            check_size(self._video.width, self._video.height, self.name)
+            codec = self._video.codec_context
+            check_size(codec.width, codec.height, self.name)
 
     def pieces(self, wanted: Collection[Modality], start_ns: int = 0) -> Iterator[Sound | Frame]:
         """In the order in which they are stored, timed from `start_ns`."""

@@ -22,7 +22,7 @@ def write_clip(path: Path, samples: Floats, frames: Sequence[Frame]) -> None:
         if frames:
             height, width = (side // 2 * 2 for side in frames[0].pixels.shape)
             video = container.add_stream("libx264", TICK_RATE, {"crf": "16", "preset": "veryfast"})
-            video.width, video.height = width, height
+            video.codec_context.width, video.codec_context.height = width, height
             video.codec_context.time_base = MILLISECOND
             last = -1
             for time_ns, pixels in frames:
