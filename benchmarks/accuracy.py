@@ -28,7 +28,7 @@ from peers import noises
 from lipbus.clips.manifest import Clip
 from lipbus.launch.pool import spread
 from lipbus.models.base.ticks import Frame
-from lipbus.models.training import noise
+from lipbus.models.training.augmenting import noise
 from lipbus.nodes.media.writer import write_clip
 
 Change = Callable[[np.random.Generator, list[Frame]], list[Frame]]

@@ -22,7 +22,7 @@ from lipbus.clips.manifest import Clip, read_manifest, write_manifest
 from lipbus.evaluation.results import table
 from lipbus.models.base.arrays import Floats
 from lipbus.models.language.scoring import count_errors, pair_up
-from lipbus.models.training.takes import waveform
+from lipbus.models.training.data.takes import waveform
 
 HERE = Path(__file__).resolve().parent
 DATA = HERE.parent.parent / "shared" / "data"

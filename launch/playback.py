@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 
 from lipbus.launch.kinds import STAGES
 from lipbus.launch.standard import DEPTHS, STARTS
+from lipbus.models import format1
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.settings import Table, unknown
 from lipbus.models.model import Model
@@ -31,7 +32,8 @@ def playback_graph(
     depth = first if start is None else STARTS[start]
     if not first <= depth <= STARTS["decoder"]:
         raise InputError(f"{recording.path} does not hold the input of {start or 'any stage'}")
-    if depth == STARTS["svm"] and recording.description.features != model.features_fingerprint():
+    fingerprints = model.features_fingerprint(), format1.features_fingerprint(model)
+    if depth == STARTS["svm"] and recording.description.features not in fingerprints:
         raise InputError(f"{model_name} does not use the kind of features that were recorded")
     if depth > STARTS["svm"] and recording.description.units != model.units.fingerprint():
         raise InputError(

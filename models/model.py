@@ -1,18 +1,26 @@
 """Everything that training learns."""
 
 import hashlib
+from collections.abc import Collection, Sequence
 from functools import cached_property
+from typing import Any
 
 import msgspec
 
-from lipbus.models.frontends.timeline.mouth_track import Roi
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.ticks import Modality
+from lipbus.models.frontends.front_end import FrontEnd
+from lipbus.models.frontends.lip_front_end import LipFrontEnd
+from lipbus.models.frontends.timeline.mouth_track import Area, Roi
+from lipbus.models.language.dictionary import Dictionary
 from lipbus.models.language.grammar import Grammar
-from lipbus.models.language.units import Units
+from lipbus.models.language.lexicon import Lexicon
+from lipbus.models.language.units import SILENCE, Units
 from lipbus.models.recipe import Recipe
-from lipbus.models.stages.classifier.stage import StreamModel
-from lipbus.models.stages.decoder.judge import Judge
+from lipbus.models.stages.classifier.decider import StreamModel
 from lipbus.models.stages.decoder.search import Search
-from lipbus.models.stages.fusion.gate import Gate
+from lipbus.models.stages.decoder.stage import DecoderModel
+from lipbus.models.stages.fusion.stage import FusionModel
 
 
 class Report(msgspec.Struct):
@@ -29,29 +37,69 @@ class Report(msgspec.Struct):
     adapted_takes: int = 0
 
 
-class Model(msgspec.Struct, dict=True):
+class Model(msgspec.Struct, kw_only=True, dict=True):
     recipe: Recipe
+    """What training was asked for. Recognition depends on the fields below alone."""
     roi: Roi
     grammar: str
     units: Units
+    dictionary: Dictionary | None = None
+    """Spells any English word, if the units are English phonemes."""
     audio: StreamModel | None
     video: StreamModel | None
-    gate: Gate | None
-    judge: Judge
-    lag: int
-    """How many ticks the picture was behind the sound in training. Fusion starts from this."""
+    fusion: FusionModel = FusionModel()
+    decoder: DecoderModel = DecoderModel()
     report: Report
 
-    @cached_property
-    def search(self) -> Search:
-        return Search(self.units, Grammar(self.grammar))
+    @property
+    def streams(self) -> dict[Modality, StreamModel]:
+        both: dict[Modality, StreamModel | None] = {"audio": self.audio, "video": self.video}
+        return {modality: stream for modality, stream in both.items() if stream}
+
+    @property
+    def front_ends(self) -> dict[Modality, FrontEnd]:
+        return {each.modality: each for s in self.streams.values() for each in s.front_ends}
 
     @property
     def modalities(self) -> set[str]:
-        streams = [stream for stream in (self.audio, self.video) if stream]
-        return {front.modality for stream in streams for front in stream.fronts}
+        return set(self.front_ends)
+
+    @property
+    def area(self) -> Area:
+        """The part of the face that it reads, or would learn to read."""
+        lips = self.front_ends.get("video")
+        return lips.area if isinstance(lips, LipFrontEnd) else self.recipe.area
+
+    @cached_property
+    def search(self) -> Search:
+        """For the model's own grammar."""
+        return self.search_for(Grammar(self.grammar))
+
+    def search_for(
+        self, grammar: Grammar, lexicon: Lexicon | None = None, wake: Sequence[str] = ()
+    ) -> Search:
+        units = self.units_for([*grammar.words, *wake], lexicon)
+        return Search(units, grammar, self.decoder.search, wake)
+
+    def units_for(self, words: Collection[str], lexicon: Lexicon | None = None) -> Units:
+        """With those words spelt: by `lexicon`, or else as in training, or by the dictionary."""
+        given = {word: lexicon[word] for word in words if lexicon and word in lexicon}
+        symbols = set(self.units.symbols[SILENCE + 1 :])
+        for word, ways in given.items():
+            if unknown := {phoneme.upper() for way in ways for phoneme in set(way) - symbols}:
+                listed = " ".join(sorted(unknown))
+                raise InputError(f"{word!r} in the lexicon has phonemes the model lacks: {listed}")
+        if self.dictionary:
+            new = set(words) - given.keys() - self.units.spellings.keys()
+            given |= {word: self.dictionary.pronounce(word) for word in sorted(new)}
+        return self.units.with_words(given)
 
     def features_fingerprint(self) -> str:
         """Equal for two models if either can use the other's features."""
-        settings = msgspec.json.encode([self.recipe.sound, self.recipe.lips, self.roi])
-        return hashlib.sha256(settings).hexdigest()[:16]
+        parameters = {modality: each.parameters() for modality, each in self.front_ends.items()}
+        return fingerprint([parameters, self.roi])
+
+
+def fingerprint(value: Any) -> str:
+    encoded = msgspec.msgpack.encode(value, enc_hook=lambda array: array.tobytes(), order="sorted")
+    return hashlib.sha256(encoded).hexdigest()[:16]

@@ -1,34 +1,91 @@
-"""The graph's stages chained in one process."""
+"""The one place where a model's parts become stages, and the stages chained in one process."""
 
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-import numpy as np
+from msgspec import Meta, Struct
+from msgspec.structs import replace
 
-from lipbus.models.base.ticks import MODALITIES, Event, Features, Frame, Modality, Posteriors, Sound
-from lipbus.models.frontends.lips import CROP_SIZE
-from lipbus.models.frontends.sound import WINDOWS
+from lipbus.models.base.ticks import (
+    MODALITIES,
+    Event,
+    Features,
+    Frame,
+    Modality,
+    Posteriors,
+    Sound,
+    tick_time,
+)
+from lipbus.models.frontends.front_end import SoundFrontEnd
+from lipbus.models.frontends.lip_front_end import LipFrontEnd
 from lipbus.models.frontends.timeline.grid import drain
 from lipbus.models.model import Model
-from lipbus.models.recipe import Weight
 from lipbus.models.stages.classifier.stage import Classifier
+from lipbus.models.stages.decoder.forced import ForcedDecoder
 from lipbus.models.stages.decoder.search import Search
 from lipbus.models.stages.decoder.stage import Decoder
-from lipbus.models.stages.features import Describer, FeatureExtractor
-from lipbus.models.stages.fusion.stage import Fuser
+from lipbus.models.stages.features import FeatureExtractor
+from lipbus.models.stages.fusion.stage import Fuser, Weight
 
 PATIENCE_NS = 2 * 10**9
-T = TypeVar("T")
 BLOCK = 32
 """A file goes through each stage in blocks, which keeps that stage in the processor's cache."""
+T = TypeVar("T")
+Probability = Annotated[float, Meta(ge=0, le=1)]
+Pause = Annotated[float, Meta(ge=0.05, le=10)]
+
+
+class Choices(Struct, frozen=True):
+    """What a user may set over the model's own settings. None leaves the model's."""
+
+    reject: bool = True
+    weight: Weight | None = None
+    min_confidence: Probability | None = None
+    pause: Pause | None = None
+    """How many seconds of silence end a sentence."""
+
+
+DEFAULTS = Choices()
+
+
+def new_extractor(model: Model, coming: Collection[Modality], patience_ns: int) -> FeatureExtractor:
+    sound, lips = map(model.front_ends.get, MODALITIES)
+    assert isinstance(sound, SoundFrontEnd | None)
+    assert isinstance(lips, LipFrontEnd | None)
+    return FeatureExtractor(sound, lips, model.roi, coming, patience_ns)
+
+
+def new_classifier(model: Model, modality: Modality) -> Classifier:
+    return Classifier(modality, model.streams.get(modality))
+
+
+def new_fuser(model: Model, weight: Weight | None = None, patience: int | None = None) -> Fuser:
+    fusion = model.fusion if weight is None else replace(model.fusion, weight=weight)
+    return Fuser(fusion, model.units.log_priors, patience)
+
+
+def new_decoder(
+    model: Model,
+    search: Search,
+    choices: Choices = DEFAULTS,
+    source: str = "",
+    kind: type[Decoder] | None = None,
+) -> Decoder:
+    endpointer, rejector = model.decoder.endpointer, model.decoder.rejector
+    if choices.pause is not None:
+        endpointer = endpointer.with_pause(choices.pause)
+    if choices.min_confidence is not None:
+        rejector = replace(rejector, min_confidence=choices.min_confidence)
+    kind = kind or (Decoder if choices.reject else ForcedDecoder)
+    return kind(search, endpointer, rejector, source)
 
 
 class Tail:
     """Everything after the SVMs: posteriors in, events out."""
 
-    def __init__(self, decoder: Decoder, fuser: Fuser) -> None:
-        self.decoder, self._fuser = decoder, fuser
+    def __init__(self, fuser: Fuser, decoder: Decoder) -> None:
+        self._fuser, self.decoder = fuser, decoder
 
     def push(self, posteriors: Iterable[Posteriors]) -> list[Event]:
         fused = (tick for each in posteriors for tick in self._fuser.push(each))
@@ -40,22 +97,24 @@ class Tail:
 
 
 class Pipeline:
+    """`coming` are the streams to wait for."""
+
     def __init__(
         self,
         model: Model,
         coming: Collection[Modality] = MODALITIES,
         search: Search | None = None,
-        reject: bool = True,
-        weight: Weight | None = None,
+        choices: Choices = DEFAULTS,
         source: str = "",
     ) -> None:
-        self.extractor = FeatureExtractor(model.recipe, model.roi, coming, PATIENCE_NS)
-        self._classifiers = [Classifier("audio", model.audio), Classifier("video", model.video)]
-        if model.recipe.fusion == "decision":
-            self._classifiers = [self._classifiers[MODALITIES.index(each)] for each in coming]
-        patience = None if len(self._classifiers) == 2 else 0
-        decoder = Decoder(model, search or model.search, reject, source)
-        self.tail = Tail(decoder, Fuser(model, weight, patience))
+        self.extractor = new_extractor(model, coming, PATIENCE_NS)
+        self._classifiers = [
+            Classifier(modality, stream)
+            for modality, stream in model.streams.items()
+            if any(each.modality in coming for each in stream.front_ends)
+        ]
+        fuser = new_fuser(model, choices.weight, None if len(self._classifiers) == 2 else 0)
+        self.tail = Tail(fuser, new_decoder(model, search or model.search, choices, source))
 
     def run(self, sounds: Iterable[Sound], frames: Iterable[Frame]) -> Iterator[Event]:
         extractor = self.extractor
@@ -80,16 +139,19 @@ def _blocks(items: Iterable[T]) -> Iterator[list[T]]:
     return iter(lambda: list(islice(rest, BLOCK)), [])
 
 
-def rehearse(model: Model) -> None:
-    """Put a tick through every stage, so that a model whose parts do not fit fails at once."""
-    describer = Describer(model.recipe)
-    sound = describer.sound(np.ones((1, WINDOWS[model.recipe.sound.features]), np.float32))[0]
-    lips = describer.lips(np.zeros((1, CROP_SIZE, CROP_SIZE), np.float32))[0]
-    for stream in (model.audio, model.video):
-        if stream and stream.mouth_check:
-            lips = stream.mouth_check.template[None]
-        if stream and not all(0 < front.span < 100 > front.taps[-1] for front in stream.fronts):
-            raise ValueError("its taps are out of range")
+def validate(model: Model) -> None:
+    """Put a few ticks through every stage, so that a model whose parts do not fit fails at once."""
+    if not model.streams:
+        raise ValueError("it has no classifier")
+    rows = {modality: each.context.typical for modality, each in model.front_ends.items()}
+    for front_end in model.front_ends.values():
+        front_end.validate()
+    count = max(each.delay for each in model.front_ends.values()) + 1
     pipeline = Pipeline(model)
-    pipeline.classify([Features(0, sound[0], lips[0], 0.0, 0.0)])
+    pipeline.classify(
+        [
+            Features(tick_time(n), rows.get("audio"), rows.get("video"), 0.0, 0.0)
+            for n in range(count)
+        ]
+    )
     pipeline.flush()

@@ -7,24 +7,16 @@ from msgspec import Meta, Struct, field
 
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.settings import convert, read_table, tidy, tidy_keys, unknown
-from lipbus.models.frontends.timeline.mouth_track import Area
+from lipbus.models.base.ticks import Modality
+from lipbus.models.frontends.front_end import LipSettings, SoundSettings
+from lipbus.models.frontends.kinds import KINDS
+from lipbus.models.frontends.timeline.mouth_track import AREAS, Area
+from lipbus.models.stages.classifier.machine import Kernel
+from lipbus.models.stages.fusion.stage import Weight
 
 SHIPPED = Path(__file__).with_name("recipes")
-Weight = Annotated[float, Meta(ge=0, le=1)] | Literal["auto", "dispersion"]
-Kernel = Literal["rbf", "polynomial", "linear"]
-Side = Annotated[int, Meta(ge=2, le=42)]
-
-
-class SoundSettings(Struct, frozen=True):
-    features: Literal["spectrum", "mfcc", "none"] = "spectrum"
-
-
-class LipSettings(Struct, frozen=True):
-    features: Literal["edges-and-flow", "pixels", "none"] = "edges-and-flow"
-    area: Area = "lower-face"
-    width: Side = 16
-    height: Side = 16
-    deltas: bool = True
+PRETRAINED = "english"
+"""As a recipe's sound features: the speech encoder of the bundled model of this name."""
 
 
 class ClassifierSettings(Struct, frozen=True):
@@ -63,6 +55,15 @@ class Recipe(Struct, frozen=True):
     visemes: dict[str, list[str]] = field(default_factory=dict)
     """The visemes that each phoneme may look like."""
 
+    @property
+    def modalities(self) -> set[str]:
+        features = {"audio": self.sound.features, "video": self.lips.features}
+        return {modality for modality, name in features.items() if name != "none"}
+
+    @property
+    def area(self) -> Area:
+        return AREAS[self.lips.area]
+
 
 SECTIONS: dict[str, type[Struct]] = {
     "sound": SoundSettings,
@@ -90,6 +91,12 @@ def _tidy_values(table: object) -> dict[str, object]:
     return {k: tidy(v) if isinstance(v, str) else v for k, v in tidy_keys(table).items()}
 
 
+def _check_features(name: str, modality: Modality, others: list[str]) -> None:
+    known = [tag for tag, kind in KINDS.items() if kind.modality == modality] + [*others, "none"]
+    if name not in known:
+        raise unknown("kind of features", name, known)
+
+
 def read_recipe(name: str | Path) -> Recipe:
     """A shipped recipe by name, or a file. What it leaves out is as in the default recipe."""
     path = recipe_path(name)
@@ -108,6 +115,8 @@ def read_recipe(name: str | Path) -> Recipe:
             and recipe.classifier.strategy != "one-against-all"
         ):
             raise InputError('one-against-one needs `loss = "hinge"`')
+        _check_features(recipe.sound.features, "audio", [PRETRAINED])
+        _check_features(recipe.lips.features, "video", [])
         if recipe.sound.features == recipe.lips.features:
             raise InputError("it uses neither sound nor lips")
     except InputError as error:

@@ -4,8 +4,11 @@ from pathlib import Path
 
 import msgspec
 
+from lipbus.models.base.text import words_of
 from lipbus.models.base.ticks import Event
 from lipbus.models.language.grammar import Grammar
+from lipbus.models.language.lexicon import read_lexicon
+from lipbus.models.pipeline import Choices, Pause, Probability, new_decoder
 from lipbus.models.stages.decoder import stage
 from lipbus.models.stages.decoder.search import Search
 from lipbus.nodes.node import Context
@@ -21,19 +24,27 @@ class Decoder(StageNode):
     """A file to use instead of the model's own grammar."""
     reject: bool = True
     """False forces every utterance to be some sentence of the grammar."""
+    lexicon: str | None = None
+    """A file of pronunciations, which override the model's."""
+    wake: str = ""
+    """A phrase without which no command counts."""
+    min_confidence: Probability | None = None
+    """A command that is less sure than this is rejected."""
+    pause: Pause | None = None
+    """How many seconds of silence end a sentence."""
 
     def check(self, context: Context) -> None:
-        self._search = context.model.search
-        if self.grammar:
-            self._search = Search(context.model.units, Grammar.read(context.folder / self.grammar))
+        grammar = Grammar.read(context.folder / self.grammar) if self.grammar else None
+        self._search = self._search_for(context, grammar or context.model.search.grammar)
 
     def open(self, context: Context) -> None:
         super().open(context)
         if self._switched().exists():
-            self._search = Search(context.model.units, Grammar.read(self._switched()))
+            self._search = self._search_for(context, Grammar.read(self._switched()))
 
     def new_stage(self) -> stage.Decoder:
-        return stage.Decoder(self.context.model, self._search, self.reject)
+        choices = Choices(self.reject, None, self.min_confidence, self.pause)
+        return new_decoder(self.context.model, self._search, choices)
 
     def to_message(self, tick: Event) -> Message:
         fields = msgspec.to_builtins(tick)
@@ -43,10 +54,14 @@ class Decoder(StageNode):
     def answer(self, request: Message) -> None:
         if not isinstance(request, SwitchGrammar):
             return super().answer(request)
-        self._search = Search(self.context.model.units, Grammar(request.grammar))
+        self._search = self._search_for(self.context, Grammar(request.grammar))
         self._switched().write_text(request.grammar, encoding="utf-8")
         for decoder in self.stages.values():
             decoder.switch(self._search)
+
+    def _search_for(self, context: Context, grammar: Grammar) -> Search:
+        lexicon = read_lexicon(context.folder / self.lexicon) if self.lexicon else None
+        return context.model.search_for(grammar, lexicon, words_of(self.wake))
 
     def _switched(self) -> Path:
         """Where a switched grammar is kept, so that a restart does not undo the switch."""

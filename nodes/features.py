@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from lipbus.models.base import ticks
 from lipbus.models.base.errors import InputError
+from lipbus.models.pipeline import new_extractor
 from lipbus.models.stages.features import FeatureExtractor
 from lipbus.nodes.node import Context, Node
 from lipbus.protocol.messages import End, Features, Message, Picture, Sound
@@ -64,7 +65,7 @@ class FeaturesNode(Node):
         if message.take not in self._takes:
             model = self._context.model
             coming = [m for t, m in self._modality.items() if self._next_take[t] <= message.take]
-            extractor = FeatureExtractor(model.recipe, model.roi, coming, LIVE_PATIENCE_NS)
+            extractor = new_extractor(model, coming, LIVE_PATIENCE_NS)
             end = End(stream=self.stream or message.stream, take=message.take)
             self._takes[message.take] = extractor, end
         return self._takes[message.take]

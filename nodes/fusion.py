@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from lipbus.models.base.ticks import MODALITIES, Modality
-from lipbus.models.recipe import Weight
-from lipbus.models.stages.fusion.stage import Fuser
+from lipbus.models.pipeline import new_fuser
+from lipbus.models.stages.fusion.stage import Fuser, Weight
 from lipbus.nodes.node import Context
 from lipbus.nodes.stage import StageNode
 from lipbus.protocol.messages import End, Likelihoods, Message, Posteriors
@@ -29,7 +29,7 @@ class Fusion(StageNode):
         patience = LIVE_PATIENCE_TICKS if self.context.live else None
         if len(self.context.inputs) == 1:
             patience = 0
-        return Fuser(self.context.model, self.weight, patience)
+        return new_fuser(self.context.model, self.weight, patience)
 
     def handle(self, message: Message, topic: str) -> Iterable[Message]:
         assert isinstance(message, Posteriors)

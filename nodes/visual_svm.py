@@ -1,5 +1,6 @@
 """Features in, the lips' posteriors out."""
 
+from lipbus.models.pipeline import new_classifier
 from lipbus.models.stages.classifier.stage import Classifier
 from lipbus.nodes.stage import StageNode
 from lipbus.protocol.messages import Features, Posteriors
@@ -10,4 +11,4 @@ class VisualSvm(StageNode):
     gives = Posteriors
 
     def new_stage(self) -> Classifier:
-        return Classifier("video", self.context.model.video)
+        return new_classifier(self.context.model, "video")

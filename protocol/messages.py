@@ -54,7 +54,7 @@ class Features(Message, kw_only=True):
     arrays = {"sound": ("float16", 1), "lips": ("float16", 1)}
 
     sound: Array | None
-    """None when the tick has no sound."""
+    """None when the tick has no sound. A speech encoder's describe a tick that came earlier."""
     lips: Array | None
     """None when the tick has no mouth."""
     level: float
@@ -64,7 +64,7 @@ class Features(Message, kw_only=True):
 
 
 class Posteriors(Message, kw_only=True):
-    arrays = {"log_posteriors": ("float32", 1)}
+    arrays = {"log_posteriors": ("float32", 1), "phonemes": ("float32", 1)}
 
     modality: Literal["audio", "video"]
     log_posteriors: Array | None
@@ -73,10 +73,12 @@ class Posteriors(Message, kw_only=True):
     """How like its training data the classifier finds the tick, from 0 to 1."""
     activity: float
     """The tick's `level` for audio, and its `motion` for video."""
+    phonemes: Array | None = None
+    """The log posteriors of English phoneme states, if the model hears them."""
 
 
 class Likelihoods(Message, kw_only=True):
-    arrays = {"scores": ("float32", 1)}
+    arrays = {"scores": ("float32", 1), "phonemes": ("float32", 1)}
 
     scores: Array | None
     """Each unit's scaled log likelihood, or None when both streams are missing."""
@@ -86,6 +88,8 @@ class Likelihoods(Message, kw_only=True):
     """The lips' motion, or None when no mouth is in view."""
     level: float | None = None
     """The sound's level, or None when there is no sound."""
+    phonemes: Array | None = None
+    """As in the sound's `Posteriors`."""
 
 
 class Word(Struct):

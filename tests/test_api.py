@@ -10,7 +10,7 @@ from support import ROOT, TALKER_MODEL
 
 import lipbus
 from lipbus.console.output import show
-from lipbus.models.training import noise
+from lipbus.models.training.augmenting import noise
 
 
 @pytest.fixture(scope="module")

@@ -4,13 +4,15 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.ticks import Likelihoods, Posteriors, tick_time
 from lipbus.models.language.grammar import Grammar
-from lipbus.models.stages.decoder.search import Search
-from lipbus.models.stages.decoder.stage import Decoder
-from lipbus.models.stages.fusion.stage import Fuser
+from lipbus.models.pipeline import Choices, new_decoder, new_fuser
+from lipbus.models.stages.decoder.attention import NOT_WOKEN
+from lipbus.models.stages.decoder.logistic import Logistic
+from lipbus.models.stages.decoder.rejector import UNHEARD_WORD, UNSURE
 
 
 def plant(model, *parts):
@@ -25,11 +27,10 @@ def plant(model, *parts):
     return np.log(np.eye(len(model.units), dtype=np.float32)[units] * 0.98 + 0.0002)
 
 
-def decode(model, scores, grammar=None, reject=True):
+def decode(model, scores, grammar=None, wake=(), **choices):
     """Each verdict, with the tick at which it came out."""
-    decoder = Decoder(
-        model, Search(model.units, Grammar(grammar)) if grammar else model.search, reject
-    )
+    search = model.search_for(Grammar(grammar or model.grammar), wake=wake)
+    decoder = new_decoder(model, search, Choices(**choices))
     made = [
         (n, e)
         for n, row in enumerate(scores)
@@ -79,14 +80,81 @@ def test_half_a_sentence_is_rejected_unless_a_choice_is_forced(model):
     assert [text.split()[1] for text in finals(decode(model, scores, reject=False))] == ["pump"]
 
 
+def test_no_word_is_invented_for_a_gap_in_the_signal(model):
+    scores = [*plant(model, 9, "stop"), *[None] * 20, *plant(model, 40)]
+    lenient = replace(model.decoder.rejector, without_lips=Logistic(bias=9), min_confidence=0)
+    search = replace(model.decoder.search, missing_cost=0.1, pause_cost=1)
+    model = replace(model, decoder=replace(model.decoder, rejector=lenient, search=search))
+    ((_, event),) = decode(model, scores)
+    assert (event.type, event.reason) == ("rejected", UNHEARD_WORD)
+
+
+def test_a_doubtful_command_is_rejected_below_the_least_confidence(model):
+    def of_length(word):
+        rows = plant(model, word)
+        return rows[np.linspace(0, len(rows) - 1, 20).astype(int)]
+
+    either = np.logaddexp(of_length("fan"), of_length("pump")) - np.log(2)
+    scores = np.vstack([plant(model, 9, "stop"), either, plant(model, 40)])
+    ((_, doubtful),) = decode(model, scores)
+    ((_, refused),) = decode(model, scores, min_confidence=doubtful.confidence + 0.001)
+    assert (doubtful.type, refused.type, refused.reason) == ("final", "rejected", UNSURE)
+    assert 0.05 < doubtful.confidence == refused.confidence
+
+
+@pytest.mark.parametrize(("pause", "heard"), [(0.3, ["stop", "saw"]), (1.0, ["stop saw"])])
+def test_the_pause_says_how_long_a_silence_ends_a_sentence(model, pause, heard):
+    scores = plant(model, 9, "stop", 20, "saw", 60)
+    verdicts = decode(model, scores, "stop\nstop saw\nsaw", pause=pause)
+    assert finals(verdicts) == heard
+    assert verdicts[-1][0] == len(scores) - 60 + pause * 30 - 1
+
+
+@pytest.mark.parametrize(
+    ("parts", "heard"),
+    [
+        (["stop", "saw"], []),
+        (["drill", "stop", "saw"], ["stop saw"]),
+        (["drill", 90, "stop", "saw"], ["stop saw"]),
+        (["drill", 200, "stop", "saw"], []),
+        (["stop", "saw", 30, "drill"], []),
+    ],
+)
+def test_with_a_wake_phrase_a_command_counts_only_soon_after_it(model, parts, heard):
+    verdicts = decode(model, plant(model, 9, *parts, 40), "stop (saw) {what}", wake=["drill"])
+    ((_, event),) = verdicts
+    assert finals(verdicts) == heard
+    assert (event.slots, event.reason) == (({"what": "saw"}, "") if heard else ({}, NOT_WOKEN))
+
+
+def test_nothing_comes_out_of_what_is_said_while_muted(model):
+    decoder, one = new_decoder(model, model.search), len(plant(model, 30, "stop", "saw"))
+    scores = plant(model, 30, "stop", "saw", 30, "stop", "fan", 30, "stop", "pump", 30)
+    decoder.mute(True, one / 30)
+    decoder.mute(False, (2 * one + 20) / 30)
+    events = [
+        e
+        for n, row in enumerate(scores)
+        for e in decoder.push(Likelihoods(tick_time(n), row, 1, None))
+    ]
+    assert [event.text for event in events if event.type == "final"] == ["stop saw", "stop pump"]
+    assert not any("fan" in event.text for event in events)
+
+
+def test_the_wildcard_skips_free_speech_and_needs_some(model):
+    grammar = "[note]\nstop <WILDCARD> saw"
+    ((_, event),) = decode(model, plant(model, 9, "stop", "fan", 5, "drill", "saw", 40), grammar)
+    assert (event.type, event.text, event.intent) == ("final", "stop saw", "note")
+
+
 def test_a_word_that_the_model_does_not_know_is_named(model):
     with pytest.raises(InputError, match="does not know: lathe"):
-        Search(model.units, Grammar("stop lathe"))
+        model.search_for(Grammar("stop lathe"))
 
 
 @pytest.mark.parametrize("parts", [[50], ["saw"], ["stop", "saw", 9], ["start"]])
 def test_memory_is_bounded_on_an_endless_stream(model, parts):
-    decoder, scores, peaks = Decoder(model, model.search, True), plant(model, *parts), []
+    decoder, scores, peaks = new_decoder(model, model.search), plant(model, *parts), []
     tracemalloc.start()
     for tick in range(6000):
         decoder.push(Likelihoods(tick_time(tick), scores[tick % len(scores)], 1, None))
@@ -97,7 +165,7 @@ def test_memory_is_bounded_on_an_endless_stream(model, parts):
 
 
 def fuse(model, sound, lips, weight=0.5, patience=None):
-    fuser = Fuser(model, weight, patience)
+    fuser = new_fuser(model, weight, patience)
     streams = [
         [Posteriors(tick_time(n), m, row, 0.5, 0.5) for n, row in enumerate(rows)]
         for m, rows in (("audio", sound), ("video", lips))
@@ -112,6 +180,14 @@ def test_fusion_is_the_weighted_product_over_the_priors(model):
     np.testing.assert_allclose(np.exp(made[0].scores), product, rtol=1e-4)
     assert [tick.audio_weight for tick in made[:2]] == [0.7, 1.0]
     assert made[2].scores is None
+
+
+def test_a_tick_that_one_stream_lost_is_fused_from_the_other(model):
+    rows, fuser = plant(model, "saw"), new_fuser(model, 0.5, 8)
+    kept = {"audio": [0, 1, 5, 6], "video": range(7)}
+    ticks = [Posteriors(tick_time(n), m, rows[n], 0.5, 0.5) for m in kept for n in kept[m]]
+    made = [each for tick in ticks for each in fuser.push(tick)]
+    assert [tick.audio_weight for tick in made] == [0.5, 0.5, 0, 0, 0, 0.5, 0.5]
 
 
 def test_live_fusion_goes_on_when_one_stream_stalls(model):

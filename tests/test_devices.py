@@ -16,7 +16,7 @@ from lipbus.clips.manifest import Clip, read_manifest
 from lipbus.demo import talker
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.ticks import Sound
-from lipbus.models.training.takes import waveform
+from lipbus.models.training.data.takes import waveform
 from lipbus.nodes.devices import portaudio, webcam
 from lipbus.nodes.devices.timing import Timestamper
 from lipbus.nodes.microphone import Microphone as MicrophoneNode

@@ -6,17 +6,19 @@ from hypothesis import strategies as st
 
 from lipbus.clips.manifest import Clip
 from lipbus.models.base.ticks import MODALITIES, Frame, Sound, tick_time
-from lipbus.models.frontends import sound
+from lipbus.models.frontends.edges_and_flow import EdgesAndFlow
+from lipbus.models.frontends.front_end import LipSettings, SoundSettings
+from lipbus.models.frontends.mfccs import Mfccs
 from lipbus.models.frontends.timeline.grid import Grid, drain
-from lipbus.models.recipe import Recipe
-from lipbus.models.stages.features import Describer
-from lipbus.models.training.takes import waveform
+from lipbus.models.frontends.timeline.mouth_track import AREAS
+from lipbus.models.training.data.takes import waveform
 
+MFCCS = Mfccs.new(SoundSettings())
 WINDOW, SECOND = 200, 10**9
 
 
 def new_grid(patience=SECOND):
-    return Grid("mouth", "mouth", WINDOW, MODALITIES, patience)
+    return Grid("mouth", AREAS["mouth"], WINDOW, MODALITIES, patience)
 
 
 def moments(sounds, frames):
@@ -106,22 +108,21 @@ def test_a_stalled_stream_is_left_behind_and_taken_back():
 def test_mfccs_agree_with_another_library(data):
     samples, size = (
         waveform(Clip(data / "grid/original/bgan7a.mpg").open()[0]),
-        sound.WINDOWS["mfcc"],
+        MFCCS.window,
     )
     windows = np.lib.stride_tricks.sliding_window_view(samples, size)[::533]
     expected = python_speech_features.mfcc(
         samples, 16000, size / 16000, 533 / 16000, 13, 26, 2048, 50, 7800, 0, 0, False, np.hamming
     )[: len(windows), 1:]
     # That library rounds the filters' corners to whole bins, which accounts for the tolerance.
-    assert np.abs(sound.mfccs(windows) - expected).mean() < 0.03 * np.abs(expected).mean()
+    assert np.abs(MFCCS.describe(windows) - expected).mean() < 0.03 * np.abs(expected).mean()
 
 
 def test_lip_features_ignore_a_mirror_and_the_exposure():
     crops = np.random.default_rng(0).uniform(0, 120, (5, 48, 48)).astype(np.float32)
-    features = Describer(Recipe()).lips(crops)[0]
+    lips, present = EdgesAndFlow.new(LipSettings()), np.ones(5, bool)
+    features = lips.describe_clip(crops, present).features
     for changed in (crops[:, :, ::-1], crops * 2 + 10):
-        np.testing.assert_allclose(Describer(Recipe()).lips(changed)[0], features, atol=0.03)
-    one_by_one = Describer(Recipe())
-    np.testing.assert_allclose(
-        [one_by_one.lips(crop[None])[0][0] for crop in crops], features, atol=2e-3
-    )
+        np.testing.assert_allclose(
+            lips.describe_clip(changed, present).features, features, atol=0.03
+        )

@@ -4,15 +4,20 @@ import json
 import pickle
 import zipfile
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from support import TALKER_MODEL
 
+from lipbus.models import format1
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.files import written_whole
+from lipbus.models.model import fingerprint
 from lipbus.models.model_file import BUNDLED, load_model, save_model
+from lipbus.models.stages.decoder.cues import SentenceCues
 
 
 def rewritten(path, change):
@@ -30,8 +35,39 @@ def array_bytes(array):
 
 def test_a_stored_model_is_saved_again_with_nothing_lost(model, tmp_path):
     save_model(model, tmp_path / "again.lipbus")
-    with zipfile.ZipFile(TALKER_MODEL) as old, zipfile.ZipFile(tmp_path / "again.lipbus") as new:
-        assert {n: old.read(n) for n in old.namelist()} == {n: new.read(n) for n in new.namelist()}
+    assert fingerprint(load_model(tmp_path / "again.lipbus")) == fingerprint(model)
+
+
+def test_format_1_keeps_every_array_and_gives_the_confidences_that_it_gave(model):
+    with zipfile.ZipFile(TALKER_MODEL) as archive:
+        old = json.loads(archive.read("model.json"))["model"]
+        stored = {n: np.load(io.BytesIO(archive.read(n))) for n in archive.namelist()[:-1]}
+    kept = []
+    msgspec.to_builtins(model, enc_hook=lambda array: kept.append(array))
+    judged = {old["judge"]["command"], old["judge"]["word"]}
+    for name in stored.keys() - judged:
+        assert any(np.array_equal(stored[name], array) for array in kept), name
+    cues, weights = np.array([-1, -2, 1, 3, -0.5, 0.4]), stored[old["judge"]["command"]][1]
+    named = SentenceCues(*cues[:-1], apartness=-cues[-1])
+    expected = 1 / (1 + np.exp(-(cues @ weights[:-1] + weights[-1])))
+    assert model.decoder.rejector.with_lips(named) == pytest.approx(expected)
+
+
+def test_the_fingerprint_and_the_features_follow_a_stored_parameter(model, tmp_path):
+    (first,) = model.audio.inputs
+    changed = replace(first, front_end=replace(first.front_end, compression=0.2))
+    save_model(replace(model, audio=replace(model.audio, inputs=[changed])), tmp_path / "m")
+    other, windows = load_model(tmp_path / "m"), np.ones((1, first.front_end.window), np.float32)
+    assert other.features_fingerprint() != model.features_fingerprint()
+    assert format1.features_fingerprint(model)
+    assert format1.features_fingerprint(other) is None
+    assert not np.allclose(*(each.front_ends["audio"].describe(windows) for each in (model, other)))
+
+
+def test_a_fault_in_a_stage_is_not_blamed_on_the_model(monkeypatch):
+    monkeypatch.setattr("lipbus.models.stages.fusion.stage.Fuser.push", None)
+    with pytest.raises(TypeError):
+        load_model(TALKER_MODEL)
 
 
 @settings(max_examples=30)
@@ -56,8 +92,8 @@ def test_a_changed_byte_is_noticed_or_harmless(model, tmp_path, share):
 
 
 def test_a_newer_model_asks_for_an_upgrade(tmp_path):
-    with pytest.raises(InputError, match=r"format 2.*upgrade"):
-        load_model(rewritten(tmp_path / "m", lambda _: {"model.json": json.dumps({"version": 2})}))
+    with pytest.raises(InputError, match=r"format 3.*upgrade"):
+        load_model(rewritten(tmp_path / "m", lambda _: {"model.json": json.dumps({"version": 3})}))
 
 
 def test_arrays_that_do_not_fit_together_are_refused(model, tmp_path):

@@ -14,9 +14,9 @@ import lipbus
 from lipbus.clips.manifest import Clip, read_manifest, write_manifest
 from lipbus.models.base.threads import one_thread
 from lipbus.models.base.ticks import Frame
-from lipbus.models.frontends.timeline.mouth_track import MouthTrack
-from lipbus.models.training.offset import estimate_offset
-from lipbus.models.training.takes import make_take, waveform
+from lipbus.models.frontends.timeline.mouth_track import AREAS, MouthTrack
+from lipbus.models.training.aligning.offset import estimate_offset
+from lipbus.models.training.data.takes import make_take, waveform
 
 SAID = "lay red in q seven soon"
 X264 = ["-c:v", "libx264", "-preset", "ultrafast", "-crf", 18]
@@ -217,7 +217,7 @@ def test_lips_rescue_babble(data, dev, tmp_path):
 @pytest.mark.parametrize("ticks", [-8, 0, 6])
 def test_an_offset_is_measured_without_a_model(dev, ticks):
     with one_thread():
-        takes = [make_take(*each.open(), "face", "lower-face") for each in dev[:6]]
+        takes = [make_take(*each.open(), "face", AREAS["lower-face"]) for each in dev[:6]]
     shifted = [take.with_picture_earlier(-ticks) for take in takes]
     assert estimate_offset(shifted) == pytest.approx(ticks / 30, abs=0.05)
 
@@ -245,7 +245,7 @@ def test_a_constant_offset_is_corrected_while_listening(dev, offset):
 
 
 def crops(frames):
-    track, made = MouthTrack("face", "lower-face"), []
+    track, made = MouthTrack("face", AREAS["lower-face"]), []
     with one_thread():
         for frame in frames:
             track.push(frame)

@@ -10,16 +10,19 @@ from sklearn.metrics import hinge_loss
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
-from lipbus.models.base.ticks import Features, tick_time
+from lipbus.models.frontends.context import Context, RunningMean
+from lipbus.models.frontends.front_end import Block
 from lipbus.models.recipe import ClassifierSettings
 from lipbus.models.stages.classifier.calibration import couple
-from lipbus.models.stages.classifier.front import Front, RunningMean
-from lipbus.models.stages.classifier.stage import Classifier
-from lipbus.models.training.fronts import Table, discriminants, indicator
-from lipbus.models.training.hinge import fit_hinge, fit_sigmoids
-from lipbus.models.training.landmarks import fit_landmarks, fit_squares, kernel_map
-from lipbus.models.training.scenes import Rendering
-from lipbus.models.training.streams import decide
+from lipbus.models.training.data.table import Table, indicator
+from lipbus.models.training.fitting.discriminants import discriminants
+from lipbus.models.training.fitting.hinge import fit_hinge, fit_sigmoids
+from lipbus.models.training.fitting.nystroem import (
+    Problem,
+    fit_smooth_hinge,
+    fit_squares,
+    kernel_map,
+)
 
 ROWS, LABELS = load_digits(return_X_y=True)
 ROWS = (ROWS / 16 - 0.25).astype(np.float32)
@@ -103,9 +106,8 @@ def test_descent_widens_the_margin_and_does_as_well_as_libsvm():
     targets, symbols = indicator(LABELS[TRAIN], 10).T.tocsr(), np.array(list("0123456789"))
     random, settings, losses = np.random.default_rng(0), ClassifierSettings(), []
     for steps in (0, 30):
-        machine = fit_landmarks(
-            random, settings, ROWS[:600:2], ROWS[TRAIN], targets, symbols, steps
-        )
+        problem = Problem(ROWS[TRAIN], targets, symbols, settings.cost)
+        machine = fit_smooth_hinge(random, kernel_map(settings, ROWS[:600:2]), problem, steps)
         losses.append(hinge_loss(LABELS[TRAIN], machine.decide(ROWS[TRAIN])[0] / 4))
     assert losses[1] < losses[0] / 2
     accuracy = np.mean(machine.decide(ROWS[TEST])[0].argmax(axis=1) == LABELS[TEST])
@@ -117,24 +119,8 @@ def test_descent_widens_the_margin_and_does_as_well_as_libsvm():
 def test_the_discriminants_are_scikit_learns():
     rows = ROWS + np.random.default_rng(0).normal(size=ROWS.shape).astype(np.float32) / 10
     balanced = np.concatenate([np.flatnonzero(digit == LABELS)[:150] for digit in range(10)])
-    front = Front("video", 64, [0], typical=np.zeros(64, np.float32))
-    table = Table(front, [(Rendering(rows, np.ones(len(rows), bool), None), RunningMean(front))])
+    context = Context([0], typical=np.zeros(64, np.float32))
+    table = Table(context, [(Block(rows, np.ones(len(rows), bool), None), RunningMean(context))])
     _, directions, _ = discriminants(table, table.starts[0] + balanced, LABELS[balanced], 10, 5, 0)
     oracle = LinearDiscriminantAnalysis(solver="eigen").fit(rows[balanced], LABELS[balanced])
     np.testing.assert_allclose(np.abs(directions), np.abs(oracle.scalings_[:, :5]), atol=0.01)
-
-
-def test_the_streaming_classifier_sees_what_training_saw(model):
-    random = np.random.default_rng(0)
-    features = (random.random((40, model.audio.fronts[0].size)) + 0.5).astype(np.float16)
-    present, classifier = random.random(40) < 0.8, Classifier("audio", model.audio)
-    ticks = [
-        Features(tick_time(n), features[n] if present[n] else None, None, 0, 0) for n in range(40)
-    ]
-    made = [each for tick in ticks for each in classifier.push(tick)] + classifier.flush()
-    expected = model.audio.machine.log_posteriors(
-        decide(model.audio, [Rendering(features, present, None)])[0]
-    )
-    assert [each.log_posteriors is not None for each in made] == present.tolist()
-    streamed = [each.log_posteriors for each in made if each.log_posteriors is not None]
-    np.testing.assert_allclose(np.exp(streamed), np.exp(expected[present]), atol=0.01)

@@ -11,9 +11,10 @@ from lipbus.models.base.threads import one_thread
 
 def test_threads_hear_and_see_what_one_thread_does(data):
     paths = [clip.path for clip in read_manifest(data / "grid" / "dev.csv")[:6]]
+    recognizer = lipbus.load("grid")
 
     def heard(path):
-        return list(lipbus.load("grid").events(path))
+        return list(recognizer.events(path))
 
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(heard, paths)) == list(map(heard, paths))

@@ -12,6 +12,7 @@ import lipbus
 from lipbus.models.base.ticks import MODALITIES, Frame, Sound
 from lipbus.models.frontends.timeline.clock import Clock
 from lipbus.models.frontends.timeline.grid import Grid
+from lipbus.models.frontends.timeline.mouth_track import AREAS
 
 HOUR, UNIX = 3600, 1.8e9
 STEP, MS = 0.04, 10**6
@@ -19,7 +20,7 @@ STEP, MS = 0.04, 10**6
 
 def moments(sound_stamp, picture_stamp, seconds=6, lost=lambda time: False):
     """Each piece holds the true time of its capture, plus one, whatever it is stamped with."""
-    grid, made = Grid("mouth", "mouth", 200, MODALITIES, 2 * 10**9), []
+    grid, made = Grid("mouth", AREAS["mouth"], 200, MODALITIES, 2 * 10**9), []
     for time in np.arange(0, seconds, STEP):
         samples = (1 + time + np.arange(640) / 16000).astype(np.float32)
         made += grid.push(Sound(round(sound_stamp(time) * 1e9), samples, 16000))
@@ -93,7 +94,7 @@ def test_blocks_that_overlap_give_each_sample_once(size, hop):
     samples = np.random.default_rng(0).normal(size=64000).astype(np.float32)
 
     def windows(blocks):
-        grid = Grid("mouth", "mouth", 200, ["audio"], 0)
+        grid = Grid("mouth", AREAS["mouth"], 200, ["audio"], 0)
         return [each for block in blocks for each in grid.push(block)] + grid.end("audio")
 
     whole = Sound(0, samples, 16000)
@@ -113,7 +114,7 @@ def test_blocks_that_overlap_give_each_sample_once(size, hop):
     )
 )
 def test_whatever_the_stamps_ticks_go_forward_and_the_grid_recovers(runs):
-    grid, made, now = Grid("mouth", "mouth", 200, MODALITIES, 4 * 10**9), [], [0, 0]
+    grid, made, now = Grid("mouth", AREAS["mouth"], 200, MODALITIES, 4 * 10**9), [], [0, 0]
     for is_sound, jump, count in [*runs, (True, 0, 150)]:
         now[is_sound] += jump
         for _ in range(count):

@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lipbus.models.stages.decoder.viterbi import Chain, Trellis, trace
-from lipbus.models.training.alignment import align, spell
-from lipbus.models.training.takes import Take
+from lipbus.models.training.aligning.flat_start import spell
+from lipbus.models.training.aligning.forced import align
+from lipbus.models.training.data.takes import Take
 
 NODES, COLUMNS = 3, 4
 
@@ -15,14 +16,16 @@ def every_path(chains, scores, chain=None, state=0, tick=0):
     if chain is None:
         entries = [(each.weight, each, 0) for each in chains if each.source == 0]
     else:
-        is_last = state == len(chain.columns) - 1
+        moves = [(chain.leave[state], state + 1), (chain.skip[state], state + 2)]
+        moves = [(cost, at) for cost, at in moves if cost > -np.inf and at <= len(chain.columns)]
+        exits = [cost for cost, at in moves if at == len(chain.columns)]
         if tick == len(scores):
-            yield from [(chain.leave[state], [])] * bool(is_last and chain.target == 1)
+            yield from ((cost, []) for cost in exits if chain.target == 1)
             return
-        onward = [(each.weight, each, 0) for each in chains if each.source == chain.target]
-        onward = onward if is_last else [(0, chain, state + 1)]
+        onward = [each for each in chains if each.source == chain.target]
         entries = [(chain.stay[state], chain, state)]
-        entries += [(cost + chain.leave[state], each, at) for cost, each, at in onward]
+        entries += [(cost, chain, at) for cost, at in moves if at < len(chain.columns)]
+        entries += [(cost + each.weight, each, 0) for cost in exits for each in onward]
     for cost, each, at in entries:
         column = each.columns[at]
         for total, columns in every_path(chains, scores, each, at, tick + 1):
@@ -36,7 +39,8 @@ def test_the_best_path_is_the_best_of_all_paths(seed, count, ticks):
     for source, target in [(0, 1), *random.integers(NODES, size=(count, 2))]:
         length = random.integers(1, 4)
         columns, (stay, leave) = random.integers(COLUMNS, size=length), -random.random((2, length))
-        chains.append(Chain(source, target, columns, stay, leave, -random.random()))
+        skip = np.where(random.random(length) < 0.4, -random.random(length), -np.inf)
+        chains.append(Chain(source, target, columns, stay, leave, skip, -random.random()))
     scores, trellis = random.normal(size=(ticks, COLUMNS)), Trellis(chains, NODES)
     history = [trellis.start(np.array([0]), scores[0])]
     for row in scores[1:]:
@@ -48,7 +52,9 @@ def test_the_best_path_is_the_best_of_all_paths(seed, count, ticks):
     assert (best is None) == (expected is None)
     if expected:
         states = trace(history, best)
-        assert history[-1].scores[best] + trellis.leave[states[-1]] == pytest.approx(expected[0])
+        assert history[-1].scores[best] + trellis.exit_weight[states[-1]] == pytest.approx(
+            expected[0]
+        )
         assert trellis.column[states].tolist() == expected[1]
 
 

@@ -1,7 +1,8 @@
 """The Python API: load a model, then recognize a file, live devices, or what you feed it."""
 
-from collections.abc import AsyncGenerator, Generator, Iterable, Iterator
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
 
@@ -9,13 +10,17 @@ from lipbus.api.arguments import StrPath, checked_path, grammar_from, reading
 from lipbus.api.feed import Feed
 from lipbus.api.stream import Stream
 from lipbus.models.base.errors import InputError
+from lipbus.models.base.settings import convert
+from lipbus.models.base.text import words_of
 from lipbus.models.base.threads import one_thread
 from lipbus.models.base.ticks import MODALITIES, Event, Modality
+from lipbus.models.language.grammar import Grammar
+from lipbus.models.language.lexicon import read_lexicon
 from lipbus.models.model import Model
 from lipbus.models.model_file import load_model
-from lipbus.models.pipeline import Pipeline
-from lipbus.models.recipe import Weight
+from lipbus.models.pipeline import Choices, Pipeline
 from lipbus.models.stages.decoder.search import Search
+from lipbus.models.stages.fusion.stage import Weight
 from lipbus.nodes.media.container import is_pipe
 from lipbus.nodes.media.files import Media, Reader
 
@@ -57,6 +62,10 @@ def load(
     modality: Streams = "both",
     reject: bool = True,
     weight: Weight | None = None,
+    lexicon: StrPath | None = None,
+    wake: str = "",
+    min_confidence: float | None = None,
+    pause: float | None = None,
 ) -> "Recognizer":
     """Open a model file, or a bundled model by name.
 
@@ -64,14 +73,22 @@ def load(
     """
     with reading():
         loaded = load_model(checked_path(model, "a model"))
-    search = loaded.search if grammar is None else _search_for(loaded, grammar)
+        spelling = (
+            None if lexicon is None else read_lexicon(Path(checked_path(lexicon, "a lexicon")))
+        )
+    given = {
+        "reject": bool(reject),
+        "min_confidence": min_confidence,
+        "pause": pause,
+        "weight": checked_weight(weight),
+    }
+    if not isinstance(wake, str) or (wake and not words_of(wake)):
+        raise InputError(f"a wake phrase is a string with words in it, not {wake!r:.60}")
+    search_for = partial(loaded.search_for, lexicon=spelling, wake=words_of(wake))
+    sentences = loaded.search.grammar if grammar is None else grammar_from(grammar)
     return Recognizer(
-        loaded, search, modalities_for(loaded, modality), reject, checked_weight(weight)
+        loaded, search_for, sentences, modalities_for(loaded, modality), convert(given, Choices)
     )
-
-
-def _search_for(model: Model, grammar: StrPath) -> Search:
-    return Search(model.units, grammar_from(grammar))
 
 
 class Recognizer:
@@ -80,18 +97,19 @@ class Recognizer:
     def __init__(
         self,
         model: Model,
-        search: Search,
+        search_for: Callable[[Grammar], Search],
+        grammar: Grammar,
         modalities: list[Modality],
-        reject: bool,
-        weight: Weight | None,
+        choices: Choices,
     ) -> None:
-        self._model, self._modalities = model, modalities
-        self._settings = search, reject, weight
+        self._model, self._modalities, self._choices = model, modalities, choices
+        self._search_for, self._search = search_for, search_for(grammar)
 
     @property
     def words(self) -> list[str]:
-        """Every word that a grammar for this model may use."""
-        return sorted(self._model.units.spellings)
+        """The words that the model has spelt. One with a dictionary can guess any other, too."""
+        listed = self._model.dictionary.words() if self._model.dictionary else ()
+        return sorted({*self._model.units.spellings, *listed})
 
     def recognize(self, path: StrPath) -> list[Event]:
         """The commands in a media file: its `final` events."""
@@ -112,7 +130,7 @@ class Recognizer:
     def stream(self, source: str = "stream") -> Stream:
         """A stream to feed. `source` is the name that its events carry."""
         feed = self._feed(self._modalities, source)
-        return Stream(feed, lambda grammar: _search_for(self._model, grammar))
+        return Stream(feed, lambda grammar: self._search_for(grammar_from(grammar)))
 
     def listen(
         self, *, camera: "Device" = None, microphone: "Device" = None
@@ -136,7 +154,7 @@ class Recognizer:
         return live.async_events(self._feed(list(devices), "live"), devices)
 
     def _pipeline(self, coming: list[Modality], source: str) -> Pipeline:
-        return Pipeline(self._model, coming, *self._settings, source=source)
+        return Pipeline(self._model, coming, self._search, self._choices, source)
 
     def _feed(self, coming: list[Modality], source: str) -> Feed:
         return Feed(self._pipeline(coming, source), coming)

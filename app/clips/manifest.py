@@ -202,5 +202,5 @@ def write_manifest(path: Path, clips: Sequence[Clip]) -> None:
     writer = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
-    with written_whole(path) as file:
+    with written_whole(path, private=False) as file:
         file.write(text.getvalue().encode(errors="surrogateescape"))

@@ -17,7 +17,7 @@ from lipbus.launch.pool import spread
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.files import written_whole
 from lipbus.models.frontends.timeline.mouth_track import Area, Roi
-from lipbus.models.training.takes import Take, make_take
+from lipbus.models.training.data.takes import Take, make_take
 
 CACHE_VERSION = 2
 """Raise this when a change to reading or tracking makes cached takes differ from fresh ones."""

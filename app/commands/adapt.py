@@ -28,8 +28,8 @@ def command(
     from lipbus.models.base.ticks import Sound
     from lipbus.models.frontends.timeline.sound_track import RATE
     from lipbus.models.model_file import find_model, load_model, save_model
-    from lipbus.models.training.adapt import adapt
-    from lipbus.models.training.takes import make_take
+    from lipbus.models.training.adapting.adapt import adapt
+    from lipbus.models.training.data.takes import make_take
     from lipbus.teaching.enrolment import ask
     from lipbus.teaching.studio import Studio
 
@@ -42,7 +42,7 @@ def command(
             read_manifest(file, False) if file.suffix.lower() in (".csv", ".tsv") else [Clip(file)]
         )
     ]
-    takes = load_takes(clips, old.roi, old.recipe.lips.area)
+    takes = load_takes(clips, old.roi, old.area)
     if not files:
         with Studio(camera, microphone) as studio:
             studio.insist()
@@ -51,9 +51,7 @@ def command(
                     studio, old.roi, f"[{number}/{count}] Say any command, a new one if you can"
                 )
                 takes.append(
-                    make_take(
-                        [Sound(0, said.samples, RATE)], said.frames, old.roi, old.recipe.lips.area
-                    )
+                    make_take([Sound(0, said.samples, RATE)], said.frames, old.roi, old.area)
                 )
     new = adapt(old, takes, seed, cores(), logging.getLogger("lipbus").info)
     save_model(new, output)

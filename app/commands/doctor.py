@@ -23,7 +23,8 @@ def command(
 
     from lipbus.models.base.errors import InputError, fit_to_show, printable
     from lipbus.models.base.ticks import Frame, Sound
-    from lipbus.models.training.takes import make_take
+    from lipbus.models.frontends.timeline.mouth_track import AREAS
+    from lipbus.models.training.data.takes import make_take
     from lipbus.nodes.devices.portaudio import microphones
     from lipbus.nodes.devices.webcam import cameras
     from lipbus.teaching import checkup
@@ -55,7 +56,7 @@ def command(
             ]
     sounds = [piece for piece in pieces if isinstance(piece, Sound)]
     frames = [piece for piece in pieces if isinstance(piece, Frame)]
-    take = make_take(sounds, frames, "face", "lower-face")
+    take = make_take(sounds, frames, "face", AREAS["lower-face"])
     findings += checkup.sound_findings(take, sounds) if sounds else []
     findings += checkup.picture_findings(take, frames) if frames else []
     findings += [checkup.offset_finding(take)] if sounds and frames else []

@@ -30,7 +30,7 @@ def command(
     from lipbus.teaching.training import train_and_save
 
     grammar = Grammar.read(phrases)
-    check_output(output, [phrases])
+    check_output(output, [phrases], "model")
     kept = Takes(folder or output.with_suffix(".takes"))
     if owed := kept.owed(grammar, takes):
         try:

@@ -81,8 +81,6 @@ def command(
     from lipbus.models.language.lexicon import read_lexicon
     from lipbus.models.model_file import load_model
     from lipbus.models.recipe import is_recipe, read_recipe
-    from lipbus.models.stages.decoder.search import Search
-    from lipbus.models.training.train import streams_of
 
     if plot:
         check_output(plot, [manifest], "plot")
@@ -95,10 +93,11 @@ def command(
     if each_speaker and not any(clip.speaker for clip in clips):
         raise InputError(f"--each-speaker needs a `speaker` column in {manifest}")
     sentences = Grammar.read(grammar) if grammar else None
+    spelling = read_lexicon(lexicon) if lexicon else None
     loaded = None if leave_one_speaker_out and is_recipe(model) else load_model(model)
     recipe = loaded.recipe if loaded else read_recipe(model)
     streams = sorted(
-        loaded.modalities if loaded and not leave_one_speaker_out else streams_of(recipe)
+        loaded.modalities if loaded and not leave_one_speaker_out else recipe.modalities
     )
     if modality not in (None, "both", *streams):
         raise InputError(f"the model was trained without {modality}")
@@ -113,12 +112,11 @@ def command(
         snr_at_peaks=snr_at_peaks,
     )
     if loaded and not leave_one_speaker_out:
-        search = Search(loaded.units, sentences) if sentences else loaded.search
+        search = loaded.search_for(sentences or loaded.search.grammar, spelling)
         runs = run_model(loaded, search, clips, plan, ray)
     else:
         if loaded:
             roi, sentences = loaded.roi, sentences or loaded.search.grammar
-        spelling = read_lexicon(lexicon) if lexicon else None
         runs = CrossValidation(recipe, clips, plan, roi, sentences, spelling).run(
             by_speaker(clips), ray
         )

@@ -23,8 +23,8 @@ from lipbus.models.language.scoring import count_errors, pair_up
 from lipbus.models.model import Model
 from lipbus.models.model_file import save_model
 from lipbus.models.recipe import read_recipe
-from lipbus.models.training import noise
-from lipbus.models.training.takes import make_take, waveform
+from lipbus.models.training.augmenting import noise
+from lipbus.models.training.data.takes import make_take, waveform
 from lipbus.models.training.train import train
 from lipbus.nodes.media.writer import write_clip
 from lipbus.protocol.messages import Words
@@ -37,7 +37,7 @@ def train_on_talker(seed: int = 0) -> Model:
     random, recipe, takes = np.random.default_rng(seed), read_recipe("default"), []
     for words in talker.SENTENCES * TAKES_EACH:
         samples, frames = talker.say(random, words)
-        take = make_take([Sound(0, samples, RATE)], frames, "mouth", recipe.lips.area)
+        take = make_take([Sound(0, samples, RATE)], frames, "mouth", recipe.area)
         takes.append(replace(take, words=words))
     recipe = msgspec.structs.replace(
         recipe, training=msgspec.structs.replace(recipe.training, ticks=10_000)

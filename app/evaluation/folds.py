@@ -16,7 +16,7 @@ from lipbus.models.language.lexicon import Lexicon
 from lipbus.models.model import Model
 from lipbus.models.recipe import Recipe
 from lipbus.models.stages.decoder.search import Search
-from lipbus.models.training.takes import Take
+from lipbus.models.training.data.takes import Take
 from lipbus.models.training.train import train
 
 
@@ -54,7 +54,7 @@ class CrossValidation:
     def run(self, folds: Sequence[list[int]], ray: str | None = None) -> list[Run]:
         if not any(clip.words for clip in self.clips):
             raise InputError("training on a manifest needs rows with a `text`")
-        takes = load_takes(self.clips, self.roi, self.recipe.lips.area, ray)
+        takes = load_takes(self.clips, self.roi, self.recipe.area, ray)
         self.clips = [clip.absolute() for clip in self.clips]
         runs = counted(spread(partial(self._fold, takes), folds, ray), len(folds), "Folds")
         tested = [self.clips[number] for fold in folds for number in fold]

@@ -12,8 +12,8 @@ from lipbus.clips.manifest import Clip, read_manifest
 from lipbus.models.base.arrays import Floats
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.settings import unknown
-from lipbus.models.training import noise
-from lipbus.models.training.takes import waveform
+from lipbus.models.training.augmenting import noise
+from lipbus.models.training.data.takes import waveform
 
 NAMED: dict[str, noise.Maker] = {
     "white": noise.white,

@@ -18,7 +18,8 @@ from lipbus.evaluation.runs import Plan
 from lipbus.models.base.errors import InputError
 from lipbus.models.frontends.timeline.mouth_track import Roi
 from lipbus.models.language.lexicon import Lexicon
-from lipbus.models.recipe import Recipe, Weight, read_recipe
+from lipbus.models.recipe import Recipe, read_recipe
+from lipbus.models.stages.fusion.stage import Weight
 
 SNRS = (-10.0, 0.0, 10.0, 20.0, 30.0)
 SWEPT_SNRS = (0.0, 10.0, 20.0)

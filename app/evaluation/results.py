@@ -12,7 +12,7 @@ from lipbus.models.base.errors import printable
 from lipbus.models.base.text import words_of
 from lipbus.models.base.ticks import Slots
 from lipbus.models.language.scoring import count_errors, pair_up
-from lipbus.models.recipe import Weight
+from lipbus.models.stages.fusion.stage import Weight
 
 RESAMPLES = 1000
 Interval = tuple[float, float]

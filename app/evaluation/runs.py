@@ -7,19 +7,31 @@ from typing import NamedTuple
 
 from lipbus.clips.manifest import Clip
 from lipbus.evaluation.noises import Noise
-from lipbus.models.base.ticks import TICK_RATE, Event, Features, Frame, Modality, Posteriors, Sound
-from lipbus.models.frontends.sound import SILENT_LEVEL
+from lipbus.models.base.ticks import (
+    SILENT_LEVEL,
+    TICK_RATE,
+    Event,
+    Features,
+    Frame,
+    Modality,
+    Posteriors,
+    Sound,
+)
 from lipbus.models.frontends.timeline.grid import drain
 from lipbus.models.frontends.timeline.sound_track import RATE
 from lipbus.models.model import Model
-from lipbus.models.pipeline import Tail
-from lipbus.models.recipe import Weight
-from lipbus.models.stages.classifier.stage import Classifier
+from lipbus.models.pipeline import (
+    Choices,
+    Tail,
+    new_classifier,
+    new_decoder,
+    new_extractor,
+    new_fuser,
+)
+from lipbus.models.stages.decoder.forced import IsolatedDecoder
 from lipbus.models.stages.decoder.search import Search
-from lipbus.models.stages.decoder.stage import Decoder
-from lipbus.models.stages.features import FeatureExtractor
-from lipbus.models.stages.fusion.stage import Fuser
-from lipbus.models.training.takes import waveform
+from lipbus.models.stages.fusion.stage import Weight
+from lipbus.models.training.data.takes import waveform
 
 QUIET = "quiet"
 
@@ -69,7 +81,7 @@ class Plan:
 def _features(
     model: Model, sounds: Iterable[Sound], frames: Iterable[Frame], coming: Modality
 ) -> list[Features]:
-    extractor = FeatureExtractor(model.recipe, model.roi, [coming], 0)
+    extractor = new_extractor(model, [coming], 0)
     return list(drain(sounds, frames, extractor.lagging, extractor.push, extractor.end))
 
 
@@ -83,7 +95,7 @@ def _joined(heard: Sequence[Features], seen: Sequence[Features]) -> list[Feature
 
 
 def _classify(model: Model, modality: Modality, ticks: Sequence[Features]) -> list[Posteriors]:
-    classifier = Classifier(modality, model.audio if modality == "audio" else model.video)
+    classifier = new_classifier(model, modality)
     return [made for tick in ticks for made in classifier.push(tick)] + classifier.flush()
 
 
@@ -102,9 +114,9 @@ def run_clip(
     is_joint = model.recipe.fusion == "feature" and len(model.modalities) == 2
 
     def decode(streams: list[Posteriors], weight: Weight | None = None) -> Heard:
-        tail = Tail(
-            Decoder(model, search, plan.reject, whole=plan.isolated), Fuser(model, weight, None)
-        )
+        kind = IsolatedDecoder if plan.isolated else None
+        decoder = new_decoder(model, search, Choices(plan.reject), kind=kind)
+        tail = Tail(new_fuser(model, weight), decoder)
         events = tail.push(sorted(streams, key=lambda tick: tick.time_ns)) + tail.flush()
         finals = [event for event in events if event.type == "final"]
         return Heard(finals, [event for event in events if event.type == "rejected"], seconds)

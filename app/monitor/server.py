@@ -34,7 +34,7 @@ HEADERS = {
 def serving(listing: Listing, model: Model | None) -> Iterator[str]:
     """The page's address."""
     rows: dict[str, list[int]] = {}
-    for unit, symbol in enumerate(model.units.symbols() if model else []):
+    for unit, symbol in enumerate(model.units.symbols if model else []):
         rows.setdefault(symbol, []).append(unit)
     secret = secrets.token_urlsafe(12)
     with create_server(("127.0.0.1", 0)) as listener:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lipbus.models.base.ticks import TICK_RATE, Frame, Sound
-from lipbus.models.frontends.sound import levels
+from lipbus.models.frontends.front_end import levels
 from lipbus.models.stages.fusion.offset import MAX_LAG
-from lipbus.models.training.offset import estimate_offset
-from lipbus.models.training.takes import Take
+from lipbus.models.training.aligning.offset import estimate_offset
+from lipbus.models.training.data.takes import Take
 from lipbus.teaching.listening import CLIPPED_SHARE, QUIETEST_SPEECH, RISE_DECIBELS
 
 SLOWEST_RATE, DARKEST = 20, 35

@@ -7,10 +7,12 @@ import numpy as np
 
 from lipbus.models.base.arrays import Floats
 from lipbus.models.base.ticks import TICK_RATE, Features, Frame, Modality, Sound
+from lipbus.models.frontends.cepstra import Cepstra
+from lipbus.models.frontends.edges_and_flow import EdgesAndFlow
+from lipbus.models.frontends.front_end import LipSettings, SoundSettings
 from lipbus.models.frontends.timeline.mouth_track import Roi
-from lipbus.models.recipe import Recipe
 from lipbus.models.stages.features import FeatureExtractor
-from lipbus.models.training.takes import waveform
+from lipbus.models.training.data.takes import waveform
 
 WAIT_TICKS, LONGEST_TICKS = 8 * TICK_RATE, 10 * TICK_RATE
 PAUSE_TICKS, SHORTEST_TICKS = 20, 4
@@ -48,7 +50,9 @@ def find_speech(ticks: Sequence[Features], by_sound: bool) -> range:
 def next_utterance(
     pieces: Iterable[Sound | Frame], modalities: Collection[Modality], roi: Roi
 ) -> Utterance:
-    extractor = FeatureExtractor(Recipe(), roi, modalities, 500_000_000)
+    extractor = FeatureExtractor(
+        Cepstra.new(SoundSettings()), EdgesAndFlow.new(LipSettings()), roi, modalities, 500_000_000
+    )
     kept: list[Sound | Frame] = []
     ticks: list[Features] = []
     speech = range(0)

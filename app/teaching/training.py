@@ -14,7 +14,7 @@ from lipbus.models.language.lexicon import Lexicon
 from lipbus.models.model import Model
 from lipbus.models.model_file import save_model
 from lipbus.models.recipe import Recipe
-from lipbus.models.training.labels import pronunciations
+from lipbus.models.training.aligning.labels import pronunciations
 from lipbus.models.training.train import train
 
 log = logging.getLogger("lipbus")
@@ -32,7 +32,7 @@ def train_and_save(
 ) -> Model:
     said = {word for clip in clips for word in clip.words}
     pronunciations(said, grammar.words if grammar else said, lexicon)
-    takes = load_takes(clips, roi, recipe.lips.area, ray)
+    takes = load_takes(clips, roi, recipe.area, ray)
     model = train(takes, recipe, roi, grammar, lexicon, seed, cores(), log.info)
     save_model(model, output)
     print(f"Wrote {output}", *expectations(model.report), sep="\n")

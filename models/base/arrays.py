@@ -12,3 +12,8 @@ Picture = NDArray[Any]
 """A grey picture, rows by columns, with values from 0 to 255."""
 Stored = np.ndarray[Any, Any]
 """An array field of a model, which the model file keeps as a member of its own."""
+
+
+def storable(array: Floats) -> Floats:
+    """Rounded to what half precision holds, which halves its size in the model file."""
+    return array.astype(np.float16).astype(np.float32)

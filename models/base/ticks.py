@@ -9,6 +9,8 @@ TICK_RATE = 30
 Modality = Literal["audio", "video"]
 EventType = Literal["partial", "final", "rejected"]
 DecidedBy = Literal["sound", "lips", "both"]
+SILENT_LEVEL = -120.0
+"""The level of digital silence, in decibels."""
 Slots = dict[str, str | int]
 MODALITIES: tuple[Modality, Modality] = ("audio", "video")
 
@@ -54,6 +56,7 @@ class Posteriors(NamedTuple):
     log_posteriors: Floats | None
     familiarity: float
     activity: float
+    phonemes: Floats | None = None
 
 
 class Likelihoods(NamedTuple):
@@ -62,6 +65,7 @@ class Likelihoods(NamedTuple):
     audio_weight: float
     motion: float | None
     level: float | None = None
+    phonemes: Floats | None = None
 
 
 @dataclass(frozen=True)

@@ -1,54 +1,85 @@
 """The `features` stage: sound and pictures in, one `Features` a tick out."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from lipbus.models.base.arrays import Floats, Picture
-from lipbus.models.base.ticks import Features, Frame, Modality, Sound
-from lipbus.models.frontends import lips, sound
+from lipbus.models.base.ticks import (
+    SILENT_LEVEL,
+    Features,
+    Frame,
+    Modality,
+    Sound,
+    nearest_tick,
+    tick_time,
+)
+from lipbus.models.frontends.front_end import Describer, FrontEnd, SoundFrontEnd
+from lipbus.models.frontends.lip_front_end import LipFrontEnd
 from lipbus.models.frontends.timeline.grid import Grid, Moment
-from lipbus.models.frontends.timeline.mouth_track import Roi
-from lipbus.models.recipe import Recipe
+from lipbus.models.frontends.timeline.mouth_track import AREAS, Roi
+
+UNHEARD_WINDOW = 2
+"""Samples a tick, when there is no front end for the sound."""
 
 
-class Describer:
-    """Consecutive ticks' windows and crops as features, in blocks of any size."""
+class _Lane:
+    """One stream through its front end. While the stream is missing, the front end rests."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self._lips = recipe.lips
-        self._spectrum = sound.mfccs if recipe.sound.features == "mfcc" else sound.spectrum
-        self._before: Floats | None = None
+    def __init__(self, front_end: FrontEnd | None, at_rest: float) -> None:
+        self._front_end, self._at_rest = front_end, at_rest
+        self._describer: Describer | None = None
+        self._missing_ticks = 0
 
-    def sound(self, windows: Floats) -> tuple[Floats, Floats]:
-        """Features and levels."""
-        return self._spectrum(windows).astype(np.float16), sound.levels(windows)
-
-    def lips(self, crops: Floats) -> tuple[Floats, Floats]:
-        """Features and motions."""
-        now = lips.normalised(crops)
-        before = now[:1] if self._before is None else self._before
-        before = before if len(now) == 1 else np.concatenate((before, now[:-1]))
-        self._before = now[-1:]
-        features = lips.edges_and_flow(now, before)
-        motion = lips.motion(features)
-        if self._lips.features == "pixels":
-            features = lips.pixels(now, self._lips.width, self._lips.height)
-        return features.astype(np.float16), motion
-
-    def lose_lips(self) -> None:
-        self._before = None
+    def describe(self, inputs: Sequence[Floats | None]) -> list[tuple[Floats | None, float]]:
+        """Each tick's features and activity."""
+        front_end, present = self._front_end, [each is not None for each in inputs]
+        is_owing = front_end and self._describer and self._missing_ticks < front_end.delay
+        if front_end is None or not (any(present) or is_owing):
+            self._describer = None
+            return [(None, self._at_rest)] * len(inputs)
+        self._describer = self._describer or front_end.describer()
+        stacked = np.zeros((len(inputs), *front_end.input_shape), np.float32)
+        for tick, each in enumerate(inputs):
+            self._missing_ticks = self._missing_ticks + 1 if each is None else 0
+            if each is not None:
+                stacked[tick] = each
+        features, described, activity = self._describer(stacked, np.array(present))
+        return [
+            (
+                row if described[tick] else None,
+                float(activity[tick]) if present[tick] else self._at_rest,
+            )
+            for tick, row in enumerate(features)
+        ]
 
 
 class FeatureExtractor:
-    """`coming` are the streams to wait for; `Grid` says for how long."""
+    """`coming` are the streams to wait for; `Grid` says for how long.
+
+    A front end's `delay` is left in its features, for the classifier to allow for, so that the two
+    streams' look-aheads overlap rather than add up.
+    """
 
     def __init__(
-        self, recipe: Recipe, roi: Roi, coming: Collection[Modality], patience_ns: int
+        self,
+        sound: SoundFrontEnd | None,
+        lips: LipFrontEnd | None,
+        roi: Roi,
+        coming: Collection[Modality],
+        patience_ns: int,
     ) -> None:
-        window = sound.WINDOWS[recipe.sound.features]
-        self._grid = Grid(roi, recipe.lips.area, window, coming, patience_ns)
-        self._describer = Describer(recipe)
+        area, window = (
+            lips.area if lips else AREAS["lower-face"],
+            sound.window if sound else UNHEARD_WINDOW,
+        )
+        self._grid = Grid(roi, area, window, coming, patience_ns)
+        self._sound, self._lips = _Lane(sound, SILENT_LEVEL), _Lane(lips, 0.0)
+        front_ends = [each for each in (sound, lips) if each]
+        self._block = int(np.lcm.reduce([each.block for each in front_ends]))
+        self._delay = max(each.delay for each in front_ends)
+        self._waiting: list[Moment] = []
+        self._last_ns: int | None = None
         self.lagging = self._grid.lagging
 
     @property
@@ -57,19 +88,26 @@ class FeatureExtractor:
         return self._grid.mouth.latest
 
     def push(self, piece: Sound | Frame) -> list[Features]:
-        return [self._describe(moment) for moment in self._grid.push(piece)]
+        return self._describe(self._grid.push(piece))
 
     def end(self, modality: Modality) -> list[Features]:
-        return [self._describe(moment) for moment in self._grid.end(modality)]
+        made = self._describe(self._grid.end(modality))
+        if self.lagging() is None and self._last_ns is not None:
+            first = nearest_tick(self._last_ns) + 1
+            owed = self._delay + -(len(self._waiting) + self._delay) % self._block
+            made += self._describe([Moment(tick_time(first + n), None, None) for n in range(owed)])
+            self._last_ns = None
+        return made
 
-    def _describe(self, moment: Moment) -> Features:
-        heard, level, seen, motion = None, sound.SILENT_LEVEL, None, 0.0
-        if moment.window is not None:
-            rows, levels = self._describer.sound(moment.window[None])
-            heard, level = rows[0], float(levels[0])
-        if moment.crop is None:
-            self._describer.lose_lips()
-        else:
-            rows, motions = self._describer.lips(moment.crop[None])
-            seen, motion = rows[0], float(motions[0])
-        return Features(moment.time_ns, heard, seen, level, motion)
+    def _describe(self, moments: list[Moment]) -> list[Features]:
+        if moments:
+            self._last_ns = moments[-1].time_ns
+        waiting, made = self._waiting + moments, []
+        ready = len(waiting) - len(waiting) % self._block
+        for start in range(0, ready, self._block):
+            times, windows, crops = zip(*waiting[start : start + self._block], strict=True)
+            lanes = self._sound.describe(windows), self._lips.describe(crops)
+            for time_ns, (heard, level), (seen, motion) in zip(times, *lanes, strict=True):
+                made.append(Features(time_ns, heard, seen, level, motion))
+        self._waiting = waiting[ready:]
+        return made

@@ -2,48 +2,42 @@
 
 import logging
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
-from lipbus.models.base.arrays import Ints
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.threads import one_thread
-from lipbus.models.base.ticks import MODALITIES, TICK_RATE, Modality
+from lipbus.models.base.ticks import TICK_RATE, Modality
+from lipbus.models.frontends.front_end import FrontEnd
 from lipbus.models.frontends.timeline.mouth_track import Roi
 from lipbus.models.language.grammar import Grammar
 from lipbus.models.language.lexicon import Lexicon
 from lipbus.models.model import Model, Report
-from lipbus.models.recipe import Recipe
-from lipbus.models.stages.classifier.front import Front
-from lipbus.models.stages.classifier.stage import StreamModel
-from lipbus.models.stages.decoder.search import Search
-from lipbus.models.training import noise
-from lipbus.models.training.augment import Augmenter
-from lipbus.models.training.gate import fit_gate
-from lipbus.models.training.judge import TRUSTING, fit_judge
-from lipbus.models.training.labels import label
-from lipbus.models.training.landmarks import fit_temperature
-from lipbus.models.training.offset import with_offset_removed
-from lipbus.models.training.scarcity import broadened, scarcity_of
-from lipbus.models.training.streams import Examples
-from lipbus.models.training.takes import Take
-from lipbus.models.training.trials import Trial, choose_folds, choose_strangers, run_trials
-
-TRIAL_EFFORT = 0.4
+from lipbus.models.model_file import load_bundled
+from lipbus.models.recipe import PRETRAINED, Recipe
+from lipbus.models.stages.decoder.rejector import Rejector
+from lipbus.models.stages.decoder.search import Search, SearchSettings
+from lipbus.models.stages.decoder.stage import DecoderModel
+from lipbus.models.stages.fusion.offset import LagSettings
+from lipbus.models.stages.fusion.stage import FusionModel
+from lipbus.models.training.aligning.labels import label
+from lipbus.models.training.aligning.offset import with_offset_removed
+from lipbus.models.training.augmenting import noise
+from lipbus.models.training.augmenting.augmenter import Augmenter
+from lipbus.models.training.calibrating.calibrate import calibrate
+from lipbus.models.training.calibrating.folds import choose_folds
+from lipbus.models.training.calibrating.trials import run_trials
+from lipbus.models.training.data.front_ends import new_front_ends
+from lipbus.models.training.data.scarcity import Scarcity
+from lipbus.models.training.data.takes import Take
+from lipbus.models.training.fitting.examples import Examples
+from lipbus.models.training.fitting.streams import Fits, fit_with_trials
+from lipbus.models.training.fitting.tasks import Tasks
 
 log = logging.getLogger("lipbus")
-
-
-def streams_of(recipe: Recipe) -> list[Modality]:
-    features = {"audio": recipe.sound.features, "video": recipe.lips.features}
-    return [modality for modality in MODALITIES if features[modality] != "none"]
-
-
-def phrase_list(texts: Collection[Sequence[str]]) -> Grammar:
-    return Grammar("\n".join(dict.fromkeys(map(" ".join, texts))), "the transcripts")
 
 
 def train(
@@ -58,104 +52,96 @@ def train(
 ) -> Model:
     """The same takes and seed give the same model."""
     grammar = grammar or phrase_list([take.words for take in takes])
-    takes, modalities = _usable(takes, recipe)
+    pretrained = load_bundled(PRETRAINED) if recipe.sound.features == PRETRAINED else None
+    takes, front_ends = _usable(takes, new_front_ends(recipe, pretrained))
     takes, lag = with_offset_removed(takes, roi)
-    scarcity = scarcity_of(takes) if recipe.training.augment else 0.0
-    given, recipe = recipe, broadened(recipe, scarcity)
+    scarcity = Scarcity.of(takes) if recipe.training.augment else Scarcity()
+    given, recipe = recipe, scarcity.broadened(recipe)
+
     progress("Aligning the transcripts")
     with one_thread(), threadpool_limits(threads):
-        units, labels, fronts = label(takes, recipe, modalities, lexicon, grammar, seed)
-    Search(units, grammar)
-    groups = {front.modality: [front] for front in fronts}
+        units, labels, front_ends = label(takes, recipe, front_ends, lexicon, grammar, seed)
+    Search(units, grammar, SearchSettings())  # A grammar that cannot work is refused early.
+
+    groups = {modality: [front_end] for modality, front_end in front_ends.items()}
     if recipe.fusion == "feature":
-        groups = {fronts[0].modality: fronts}
+        groups = {min(front_ends): list(front_ends.values())}
     random = np.random.default_rng(seed)
     speech = [take.sound for take in takes if len(take.sound)]
-    bank = noise.bank(random, speech) if "audio" in modalities else []
-    folds = choose_folds(random, takes, [int(np.count_nonzero(each)) for each in labels])
-    left_out = [
-        np.isin(range(len(takes)), fold) | choose_strangers(random, takes) for fold in folds
-    ]
+    bank = noise.bank(random, speech) if "audio" in front_ends else []
+    folds = choose_folds(random, takes, labels)
+    tasks = Tasks(progress, threads)
 
-    def fit(group: list[Front], augmenter: Augmenter) -> tuple[list[StreamModel], Ints]:
-        """A trial model for each fold and then the real one, and how often each unit came up."""
-        examples = Examples(augmenter, group, takes, labels)
-        # Nothing is left out if that would leave this stream with nothing.
-        kept = [~out | out[examples.takes].all() for out in left_out]
-        trials = [examples.fit(units.symbols(), each, TRIAL_EFFORT) for each in kept]
-        final = examples.fit(units.symbols(), np.ones(len(takes), bool))
-        return [*trials, final], np.bincount(examples.labels, minlength=len(units))
+    def fit(modality: Modality, augmenter: Augmenter) -> Fits:
+        step = partial(tasks.step, modality)
+        examples = Examples(augmenter, groups[modality], takes, labels, step)
+        phonemes = (
+            pretrained.audio
+            if pretrained and len(groups[modality]) == 1 and modality == "audio"
+            else None
+        )
+        return fit_with_trials(
+            examples, units.symbols, [fold.left_out for fold in folds], phonemes, step
+        )
 
-    progress("Fitting the SVMs")
     augmenters = [Augmenter(recipe, each, bank, scarcity) for each in random.spawn(len(groups))]
-    side_by_side = ThreadPoolExecutor(min(len(groups), threads))
-    with one_thread(), threadpool_limits(max(threads // len(groups), 1)), side_by_side as pool:
-        fitted = dict(zip(groups, pool.map(fit, groups.values(), augmenters), strict=True))
-    finals = {modality: models[-1] for modality, (models, _) in fitted.items()}
+    fits = dict(zip(groups, tasks.run(fit, groups, augmenters), strict=True))
     if recipe.classifier.loss == "smooth-hinge":  # Exact SVMs see every unit equally often.
-        counts = sum(counts for _, counts in fitted.values()) + 1
+        counts = sum(each.counts for each in fits.values()) + 1
         priors = np.log(counts / np.sum(counts)) * recipe.words.prior_scale
         units = replace(units, log_priors=(priors - np.median(priors)).astype(np.float32))
 
     progress("Learning the stream weights and when to reject")
+    seconds = round(sum(take.ticks for take in takes) / TICK_RATE, 1)
+    model = Model(
+        recipe=given,
+        roi=roi,
+        grammar=grammar.source,
+        units=units,
+        audio=fits["audio"].final if "audio" in fits else None,
+        video=fits["video"].final if "video" in fits else None,
+        fusion=FusionModel(recipe.weight, lag=LagSettings(lag)),
+        decoder=_decoder(pretrained, fits.get("audio")),
+        report=Report(len(takes), seconds, seed, sum(len(fold.tried) for fold in folds)),
+    )
     with one_thread():
-        augmenter = Augmenter(recipe, random, bank)
-        trials = [
-            trial
-            for number, fold in enumerate(folds or [list(range(len(takes)))[:100]])
-            for index in fold
-            for trial in run_trials(
-                augmenter,
-                {m: each[0][number] for m, each in fitted.items()},
-                takes[index],
-                labels[index],
-                takes,
-            )
-        ]
-        for modality, stream in finals.items():
-            _calibrate(stream, modality, trials)
-        audio, video = finals.get("audio"), finals.get("video")
-        gate = fit_gate(trials, audio, video, units.log_priors, seed) if audio and video else None
-        seconds = round(sum(take.ticks for take in takes) / TICK_RATE, 1)
-        report = Report(len(takes), seconds, seed, sum(map(len, folds)))
-        model = Model(given, roi, grammar.source, units, audio, video, gate, TRUSTING, lag, report)
-        texts = {trial.words for trial in trials}
-        if any(grammar.slots(words) is None for words in texts):
+        models = {modality: each.trials for modality, each in fits.items()}
+        trials = run_trials(Augmenter(recipe, random, bank), models, folds, takes, labels)
+        if any(grammar.parse(trial.words) is None for trial in trials):
             grammar = phrase_list([take.words for take in takes])
-        model = fit_judge(model, Search(units, grammar), trials, scarcity)
-    return replace(model, lag=lag, report=model.report if folds else report)
+        calibrated = calibrate(model, grammar, trials, scarcity, seed)
+    is_held_out = any(fold.left_out.any() for fold in folds)
+    return (
+        calibrated
+        if is_held_out
+        else replace(calibrated, report=replace(model.report, held_out_takes=0))
+    )
 
 
-def _usable(takes: Sequence[Take], recipe: Recipe) -> tuple[list[Take], list[Modality]]:
-    def streams(take: Take) -> set[Modality]:
-        lengths = {"audio": len(take.sound), "video": len(take.crops)}
-        return {modality for modality in streams_of(recipe) if lengths[modality]}
+def phrase_list(texts: Collection[Sequence[str]]) -> Grammar:
+    return Grammar.of_phrases(dict.fromkeys(map(tuple, texts)), "the transcripts")
 
-    wanted = " or ".join({"audio": "sound", "video": "a face"}[m] for m in streams_of(recipe))
-    usable = [take for take in takes if streams(take)]
+
+def _usable(
+    takes: Sequence[Take], front_ends: dict[Modality, FrontEnd]
+) -> tuple[list[Take], dict[Modality, FrontEnd]]:
+    """The takes that have some stream to learn from, and the front ends that have some take."""
+    wanted = " or ".join({"audio": "sound", "video": "a face"}[each] for each in front_ends)
+    usable = [take for take in takes if any(map(take.has, front_ends))]
     if not usable:
         raise InputError(f"no clip has {wanted}; for pictures of the mouth alone, give --roi mouth")
     for take in takes:
-        if not streams(take):
+        if not any(map(take.has, front_ends)):
             log.warning("%s is left out, as it has no %s", take.name, wanted.replace("a ", ""))
-    return usable, sorted(set().union(*map(streams, usable)))
+    return usable, {
+        m: each for m, each in front_ends.items() if any(take.has(m) for take in usable)
+    }
 
 
-def _calibrate(stream: StreamModel, modality: Modality, trials: Sequence[Trial]) -> None:
-    """On conditions like those that it was trained for."""
-    if stream.machine.link != "softmax":
-        return
-    fair = [
-        (trial.streams[modality], trial.labels)
-        for trial in trials
-        if modality in trial.streams
-        and (
-            trial.sound in ("clean", "noisy")
-            if modality == "audio"
-            else trial.lips in ("clean", "moved")
-        )
-    ]
-    if fair:
-        decisions = np.concatenate([each.decisions[each.present] for each, _ in fair])
-        labels = np.concatenate([labels[each.present] for each, labels in fair])
-        stream.machine.calibration = fit_temperature(decisions, labels)
+def _decoder(pretrained: Model | None, sound: Fits | None) -> DecoderModel:
+    """A model that hears phonemes checks its sentences against them, as the pretrained one does."""
+    check = pretrained and pretrained.decoder.rejector.phonemes
+    if not (pretrained and check and sound) or sound.phonemes_of_units is None:
+        return DecoderModel()
+    rejector = Rejector(phonemes=replace(check, expected=sound.phonemes_of_units))
+    return DecoderModel(endpointer=pretrained.decoder.endpointer, rejector=rejector)

@@ -14,7 +14,7 @@ from lipbus.models.base.errors import InputError
 from lipbus.models.base.ticks import Sound
 from lipbus.nodes.devices.quiet import quietly
 from lipbus.nodes.devices.timing import Timestamper
-from lipbus.nodes.media.frames import mix_down
+from lipbus.nodes.media.frames import Mixer
 
 BLOCKS_A_SECOND = 50
 SILENT_SECONDS = 1.5
@@ -119,6 +119,7 @@ def record(device: int | str | None, identity: str = "") -> Iterator[Sound | Non
     with _portaudio() as portaudio:
         _, rate, channels = _open(portaudio, _find(portaudio, device, identity), keep)
         timestamper, misses = Timestamper(memory=BLOCKS_A_SECOND // 2), -20
+        mixer = Mixer()
         while misses < 10 * SILENT_SECONDS:
             try:
                 data, count, arrival_ns, overflowed = blocks.get(timeout=0.1)
@@ -131,6 +132,6 @@ def record(device: int | str | None, identity: str = "") -> Iterator[Sound | Non
                 timestamper.forget()
             end_ns = timestamper.stamp(count * 10**9 // rate, arrival_ns)
             if end_ns is not None:
-                samples = mix_down(np.frombuffer(data, np.int16).reshape(-1, channels).T)
+                samples = mixer.mix(np.frombuffer(data, np.int16).reshape(-1, channels).T)
                 yield Sound(end_ns - len(samples) * 10**9 // rate, samples, rate)
     raise InputError("the microphone stopped sending sound")

@@ -1,31 +1,46 @@
 """Mouth crops at any frame rate, laid out by capture time so that one can be read at any moment."""
 
 from collections import deque
-from typing import Literal
+from typing import Annotated, Literal
 
 import cv2
 import numpy as np
+from msgspec import Meta, Struct
 
 from lipbus.models.base.arrays import Floats, Picture
 from lipbus.models.base.ticks import Frame
 from lipbus.models.frontends.face.tracker import FaceTracker
-from lipbus.models.frontends.lips import CROP_SIZE, MARGIN
 
 Roi = Literal["face", "mouth"]
-Area = Literal["lower-face", "mouth"]
-AREAS: dict[Area, tuple[complex, float]] = {"lower-face": (0.3j, 1.4), "mouth": (0.22j, 0.85)}
-"""The centre and the span of a crop, in face units."""
+AreaName = Literal["lower-face", "mouth"]
+CROP_SIZE = 48
 CLOSEST_NS = 24_000_000
 """A picture sooner than this after the last adds nothing to a 30 Hz grid."""
 BRIDGED_NS = 220_000_000
 HELD_NS = 45_000_000
 
 
+class Area(Struct, frozen=True):
+    """The part of a face that is cropped."""
+
+    drop: float
+    """How far down the face its centre lies, in face units."""
+    span: Annotated[float, Meta(gt=0)]
+    size: Annotated[int, Meta(ge=16, le=512)] = CROP_SIZE
+    """Pixels a side."""
+    margin: Annotated[int, Meta(ge=0, le=6)] = 3
+    """Pixels that features leave out at each edge, which lets training shift and turn the crop."""
+
+
+AREAS: dict[AreaName, Area] = {"lower-face": Area(0.3, 1.4), "mouth": Area(0.22, 0.85)}
+
+
 class MouthTrack:
     """Crops must be read in order of time."""
 
     def __init__(self, roi: Roi, area: Area) -> None:
-        self._tracker = FaceTracker(*AREAS[area], CROP_SIZE) if roi == "face" else None
+        self._area = area
+        self._tracker = FaceTracker(area.drop * 1j, area.span, area.size) if roi == "face" else None
         self._crops: deque[tuple[int, Floats | None]] = deque()
         self.latest: Picture | None = None
         self.covered_ns: int | None = None
@@ -37,9 +52,9 @@ class MouthTrack:
         if self._tracker:
             self.latest = self._tracker.crop(frame.pixels, frame.time_ns)
         else:
-            side = CROP_SIZE - 2 * MARGIN
+            side = self._area.size - 2 * self._area.margin
             mouth = cv2.resize(frame.pixels, (side, side), interpolation=cv2.INTER_AREA)
-            self.latest = np.pad(mouth, MARGIN, mode="edge")
+            self.latest = np.pad(mouth, self._area.margin, mode="edge")
         crop = None if self.latest is None else self.latest.astype(np.float32)
         self._crops.append((frame.time_ns, crop))
         self.covered_ns = frame.time_ns

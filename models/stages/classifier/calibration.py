@@ -9,7 +9,7 @@ from lipbus.models.base.arrays import Floats, Ints
 LEAST_PROBABILITY = 1e-7
 
 
-def normalise(scores: Floats) -> Floats:
+def log_softmax(scores: Floats) -> Floats:
     """Log scores as log probabilities, row by row."""
     scores = scores - scores.max(axis=1, keepdims=True)
     normalised: Floats = scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
@@ -20,7 +20,9 @@ def log_sigmoid(log_odds: Floats) -> Floats:
     return np.minimum(log_odds, 0) - np.log1p(np.exp(-np.minimum(np.abs(log_odds), 40)))
 
 
-def temper(decisions: Floats, scale: float, silence_offset: float, log_doubt: float) -> Floats:
+def temperature_scaled(
+    decisions: Floats, scale: float, silence_offset: float, log_doubt: float
+) -> Floats:
     """Log posteriors by a softmax, with a share of doubt spread over all units.
 
     The doubt bounds how strongly a stream that is out of its depth can veto the other.

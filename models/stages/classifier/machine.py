@@ -7,8 +7,14 @@ import numpy as np
 from msgspec import Struct
 
 from lipbus.models.base.arrays import Floats, Ints, Stored
-from lipbus.models.recipe import Kernel
-from lipbus.models.stages.classifier.calibration import couple, log_sigmoid, normalise, temper
+from lipbus.models.stages.classifier.calibration import (
+    couple,
+    log_sigmoid,
+    log_softmax,
+    temperature_scaled,
+)
+
+Kernel = Literal["rbf", "polynomial", "linear"]
 
 
 class KernelMap(Struct, dict=True):
@@ -42,14 +48,15 @@ class KernelMap(Struct, dict=True):
 
 
 class Machine(Struct, dict=True):
-    kernel_map: KernelMap
+    kernel_map: KernelMap | None
+    """None for a linear SVM, which weighs the features themselves."""
     weights: Stored
     """Vectors by units. For one-against-one, libsvm's dual coefficients, transposed."""
     bias: Stored
     link: Literal["softmax", "platt", "pairs"]
     """How decision values become posteriors."""
     calibration: Stored
-    """For "softmax", the arguments of `temper`; otherwise each sigmoid's slope and offset."""
+    """The arguments of `temperature_scaled`, or each sigmoid's slope and offset."""
     vector_counts: Stored | None = None
     """For one-against-one: how many of the vectors, in order, belong to each unit."""
 
@@ -70,14 +77,16 @@ class Machine(Struct, dict=True):
 
     def log_posteriors(self, decisions: Floats) -> Floats:
         if self.link == "softmax":
-            return temper(decisions, *self.calibration.tolist())
+            return temperature_scaled(decisions, *self.calibration.tolist())
         log_odds = decisions * self.calibration[0] + self.calibration[1]
         if self.link == "platt":
-            return normalise(log_sigmoid(log_odds))
+            return log_softmax(log_sigmoid(log_odds))
         return np.log(couple(np.exp(log_sigmoid(log_odds)), *self._pairs))
 
     def decide(self, rows: Floats) -> tuple[Floats, Floats]:
         """Each row's decision values, and its familiarity: how near the nearest vector is."""
+        if self.kernel_map is None:
+            return self.decisions(rows), np.ones(len(rows), np.float32)
         similarities = self.kernel_map(rows)
         nearest = similarities.max(axis=1)
         if self.kernel_map.kernel != "rbf":

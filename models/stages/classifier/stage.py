@@ -1,47 +1,35 @@
 """The `audio-svm` and `visual-svm` stages: one `Features` a tick in, one `Posteriors` out."""
 
 from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
-from msgspec import Struct
 
-from lipbus.models.base.arrays import Floats, Stored
+from lipbus.models.base.arrays import Flags, Floats
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.ticks import Features, Modality, Posteriors, nearest_tick
-from lipbus.models.stages.classifier.front import Front, History
-from lipbus.models.stages.classifier.machine import Machine
+from lipbus.models.frontends.front_end import FrontEnd
+from lipbus.models.stages.classifier.decider import Decided, Decider, StreamModel
 
-DOUBT_TICKS, CLEAR_EXCESS = 60, 0.15
-"""What failed the mouth check stays in doubt this long, unless it passes by this much."""
-
-
-class MouthCheck(Struct):
-    """Tells a mouth, anyone's, from a hand, a mask or a damaged picture."""
-
-    template: Stored
-    """A typical mouth's edges, with zeros for the features that play no part."""
-    least: float
-
-    def resemblance(self, features: Floats) -> Floats:
-        used = self.template != 0
-        edges = features[..., used].astype(np.float32)
-        edges -= edges.sum(axis=-1, keepdims=True) / edges.shape[-1]
-        size = np.sqrt(np.square(edges).sum(axis=-1)) + 1e-6
-        return edges @ self.template[used] / size  # type: ignore[no-any-return]
+PRESENT, MISSING = np.ones(1, bool), np.zeros(1, bool)
 
 
-class StreamModel(Struct):
-    fronts: list[Front]
-    """One, or two whose vectors are joined for feature fusion."""
-    machine: Machine
-    unit_centres: Stored
-    """Each unit's mean vector, which adaptation steers a new person's features towards."""
-    mouth_check: MouthCheck | None = None
-
-    @property
-    def ahead(self) -> int:
-        """Ticks of look-ahead."""
-        return max(front.taps[-1] for front in self.fronts)
+def posteriors_of(
+    model: StreamModel,
+    modality: Modality,
+    decided: Decided,
+    times_ns: Sequence[int],
+    activity: Sequence[float],
+) -> list[Posteriors]:
+    logs = decided.decisions
+    logs = model.machine.log_posteriors(logs) if len(logs) else logs
+    phonemes = [None] * len(logs) if decided.phonemes is None else decided.phonemes
+    rows = zip(logs, decided.familiarity.tolist(), phonemes, strict=True)
+    made = []
+    for time_ns, active, is_present in zip(times_ns, activity, decided.present, strict=True):
+        log_posteriors, familiarity, heard = next(rows) if is_present else (None, 0.0, None)
+        made.append(Posteriors(time_ns, modality, log_posteriors, familiarity, active, heard))
+    return made
 
 
 class Classifier:
@@ -49,55 +37,49 @@ class Classifier:
 
     def __init__(self, modality: Modality, model: StreamModel | None) -> None:
         self._modality, self._model = modality, model
-        self._fronts, self._ahead = (model.fronts, model.ahead) if model else ([], 0)
-        self._histories = [History(front, self._ahead) for front in self._fronts]
-        self._waiting: deque[tuple[Features | None, bool]] = deque()
+        self._front_ends = model.front_ends if model else []
+        self._decider = model and Decider(model, [each.delay for each in self._front_ends])
+        self._look_ahead = self._decider.look_ahead if self._decider else 0
+        self._reach = max((each.delay + each.context.span for each in self._front_ends), default=0)
+        self._waiting: deque[Features | None] = deque([None] * self._look_ahead)
         self._last: int | None = None
-        self._doubt_ticks = 0
 
     def push(self, tick: Features) -> list[Posteriors]:
-        features = [front.features_of(tick) for front in self._fronts]
-        check = self._model and self._model.mouth_check
-        if check and features[0] is not None:
-            excess = check.resemblance(features[0]) - check.least
-            if excess < 0:
-                self._doubt_ticks = DOUBT_TICKS
-            elif self._doubt_ticks:
-                self._doubt_ticks = 0 if excess > CLEAR_EXCESS else self._doubt_ticks - 1
-            if self._doubt_ticks:
-                features[0] = None
+        inputs = [_input(front_end, tick) for front_end in self._front_ends]
         number, made = nearest_tick(tick.time_ns), []
+        if number == self._last:
+            raise InputError("a tick came twice")
         if self._last is not None and number != self._last + 1:
-            if number == self._last:
-                raise InputError("a tick came twice")
-            made = self._skip(number - self._last - 1 if number > self._last else 99)
+            lost = number - self._last - 1
+            made = self._skip(lost if 0 < lost < self._reach else self._reach)
         self._last = number
-        return made + self._advance(tick, features)
+        return made + self._advance(tick, inputs)
 
     def flush(self) -> list[Posteriors]:
-        return self._skip(self._ahead)
+        return self._skip(self._look_ahead)
 
     def _skip(self, ticks: int) -> list[Posteriors]:
-        most = max((front.span for front in self._fronts), default=0)
-        nothing: list[Floats | None] = [None] * len(self._fronts)
-        return [made for _ in range(min(ticks, most)) for made in self._advance(None, nothing)]
+        nothing = [_input(front_end, None) for front_end in self._front_ends]
+        return [made for _ in range(ticks) for made in self._advance(None, nothing)]
 
-    def _advance(self, newest: Features | None, features: list[Floats | None]) -> list[Posteriors]:
-        is_present = False
-        for history, row in zip(self._histories, features, strict=True):
-            history.push(row)
-            is_present |= row is not None
-        self._waiting.append((newest, is_present))
-        if len(self._waiting) <= self._ahead:
-            return []
-        tick, is_present = self._waiting.popleft()
+    def _advance(
+        self, newest: Features | None, inputs: list[tuple[Floats, Flags]]
+    ) -> list[Posteriors]:
+        self._waiting.append(newest)
+        tick, decided = self._waiting.popleft(), self._decider and self._decider.push(inputs)
         if tick is None:
             return []
         activity = tick.level if self._modality == "audio" else tick.motion
-        if not is_present or self._model is None:
+        if not (decided and self._model):
             return [Posteriors(tick.time_ns, self._modality, None, 0.0, activity)]
-        vectors = [history.vector() for history in self._histories]
-        rows = vectors[0] if len(vectors) == 1 else np.concatenate(vectors, axis=1)
-        decisions, familiarity = self._model.machine.decide(rows)
-        logs = self._model.machine.log_posteriors(decisions)[0]
-        return [Posteriors(tick.time_ns, self._modality, logs, float(familiarity[0]), activity)]
+        return posteriors_of(self._model, self._modality, decided, [tick.time_ns], [activity])
+
+
+def _input(front_end: FrontEnd, tick: Features | None) -> tuple[Floats, Flags]:
+    size = len(front_end.context.typical)
+    features = None if tick is None else tick.sound if front_end.modality == "audio" else tick.lips
+    if features is None:
+        return np.zeros((1, size), np.float16), MISSING
+    if len(features) != size:
+        raise InputError(f"the model takes {size} features a tick, not {len(features)}")
+    return features[None], PRESENT

@@ -10,15 +10,18 @@ from lipbus.models.base.arrays import Floats, Ints
 
 
 class Chain(NamedTuple):
-    """A left-right run of states from one node to another. No state can be skipped."""
+    """A left-right run of states from one node to another."""
 
     source: int
     target: int
     columns: Sequence[int]
     """For each state, which of a tick's scores it takes."""
-    stay: Sequence[float] | Floats
+    stay: Sequence[float] = (0.0,)
     """For each state, the log probability of staying another tick."""
-    leave: Sequence[float] | Floats
+    leave: Sequence[float] = (0.0,)
+    """The same for going on to the next state, or out of the chain."""
+    skip: Sequence[float] = (-np.inf,)
+    """The same for going past the next state, without a tick in it."""
     weight: float = 0.0
     """The log weight of entering the chain."""
     word: str = ""
@@ -34,26 +37,28 @@ class Tokens:
     """Where each path's token stood in the tick before; -1 at the first tick."""
 
 
-NO_TOKENS = Tokens(np.zeros(0, int), np.zeros(0), np.zeros(0, int))
-
-
 class Trellis:
-    def __init__(self, chains: Sequence[Chain], nodes: int) -> None:
+    """Never changes once it is built, so any number of searches and threads can share one."""
+
+    def __init__(self, chains: Sequence[Chain], n_nodes: int) -> None:
         self.chains = chains = sorted(chains, key=lambda chain: chain.source)
         lengths = np.array([len(chain.columns) for chain in chains])
-        self.first = np.cumsum(lengths) - lengths
+        self._first = np.cumsum(lengths) - lengths
         self.chain_of = np.repeat(np.arange(len(chains)), lengths)
         self.column = np.array([column for chain in chains for column in chain.columns])
-        self._stay = np.array([stay for chain in chains for stay in chain.stay])
-        self.leave = np.array([leave for chain in chains for leave in chain.leave])
-        self.exit = np.full(len(self.column), -1)
-        """The node that each state leads to, or -1 inside a chain."""
-        self.exit[self.first + lengths - 1] = [chain.target for chain in chains]
+        self._stay = np.array([stay for chain in chains for stay in chain.stay], float)
+        self._leave = np.array([leave for chain in chains for leave in chain.leave], float)
+        self._skip = np.array([skip for chain in chains for skip in chain.skip], float)
+        to_go = (self._first + lengths)[self.chain_of] - np.arange(len(self.column))
+        self.exit_weight = np.select([to_go == 1, to_go == 2], [self._leave, self._skip], -np.inf)
+        """For each state, the log probability of going straight out of its chain."""
+        targets = np.array([chain.target for chain in chains])[self.chain_of]
+        self.exit = np.where(self.exit_weight > -np.inf, targets, -1)
+        """The node that each state leads straight to, or -1."""
+        self._goes_on, self._skips = to_go > 1, (to_go > 2) & (self._skip > -np.inf)
         self._weight = np.array([chain.weight for chain in chains])
-        self._fan_out = np.bincount([chain.source for chain in chains], minlength=nodes)
+        self._fan_out = np.bincount([chain.source for chain in chains], minlength=n_nodes)
         self._fan_end = np.cumsum(self._fan_out)
-        self._best = np.full(max(len(self.column), nodes), -np.inf)
-        self._winner = np.zeros(len(self._best), int)
 
     def start(self, nodes: Ints, scores: Floats) -> Tokens:
         """The first tick's tokens, for paths that begin at `nodes`."""
@@ -63,16 +68,18 @@ class Trellis:
     def step(self, tokens: Tokens, scores: Floats, beam: float = np.inf, most: int = 0) -> Tokens:
         """Advance one tick, keeping paths within `beam` of the best and about `most` of them."""
         states, exits = tokens.states, self.exit[tokens.states]
-        leaving = tokens.scores + self.leave[states]
-        inner, last = (exits < 0).nonzero()[0], (exits >= 0).nonzero()[0]
-        last = last[self._winners(exits[last], leaving[last])]
+        inner, skipping = self._goes_on[states].nonzero()[0], self._skips[states].nonzero()[0]
+        last, exiting = (exits >= 0).nonzero()[0], tokens.scores + self.exit_weight[states]
+        last = last[_winners(exits[last], exiting[last], len(self._fan_out))]
         entered, weights, counts = self._enter(exits[last])
         last = last.repeat(counts)
-        staying = tokens.scores + self._stay[states]
-        totals = np.concatenate((staying, leaving[inner], leaving[last] + weights))
-        back = np.concatenate((np.arange(len(states)), inner, last))
-        states = np.concatenate((states, states[inner] + 1, entered))
-        kept = self._winners(states, totals)
+        back = np.concatenate((np.arange(len(states)), inner, skipping, last))
+        inner, skipping = states[inner], states[skipping]
+        moves = (self._stay[states], self._leave[inner], self._skip[skipping])
+        totals = tokens.scores[back]
+        totals += np.concatenate((*moves, self.exit_weight[states[last]] + weights))
+        states = np.concatenate((states, inner + 1, skipping + 2, entered))
+        kept = _winners(states, totals, len(self.column))
         totals = totals[kept] + scores[self.column[states[kept]]]
         floor = totals.max() - beam
         if 0 < most < len(totals):
@@ -86,24 +93,26 @@ class Trellis:
         counts = self._fan_out[nodes]
         chains = (self._fan_end[nodes] - counts.cumsum()).repeat(counts)
         chains += np.arange(len(chains))
-        return self.first[chains], self._weight[chains], counts
-
-    def _winners(self, keys: Ints, scores: Floats) -> Ints:
-        """The index of the best score for each distinct key."""
-        np.maximum.at(self._best, keys, scores)
-        tied = (scores == self._best[keys]).nonzero()[0]
-        self._best[keys] = -np.inf
-        keys = keys[tied]
-        self._winner[keys] = tied
-        winners: Ints = tied[self._winner[keys] == tied]
-        return winners
+        return self._first[chains], self._weight[chains], counts
 
     def best_exit(self, tokens: Tokens, node: int) -> int | None:
         """The index of the best token that can leave into `node`."""
         able = (self.exit[tokens.states] == node).nonzero()[0]
         if not len(able):
             return None
-        return int(able[np.argmax(tokens.scores[able] + self.leave[tokens.states[able]])])
+        return int(able[np.argmax(tokens.scores[able] + self.exit_weight[tokens.states[able]])])
+
+
+def _winners(keys: Ints, scores: Floats, n_keys: int) -> Ints:
+    """The index of the best score for each distinct key. Only the keys' own places are touched."""
+    best, winner = np.empty(n_keys), np.empty(n_keys, int)
+    best[keys] = -np.inf
+    np.maximum.at(best, keys, scores)
+    tied = (scores == best[keys]).nonzero()[0]
+    keys = keys[tied]
+    winner[keys] = tied
+    winners: Ints = tied[winner[keys] == tied]
+    return winners
 
 
 def trace(history: Sequence[Tokens], index: int) -> Ints:

@@ -1,6 +1,7 @@
 """How much to trust the sound at each tick."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
@@ -8,22 +9,38 @@ from msgspec import Struct
 from lipbus.models.base.arrays import Floats, Stored
 from lipbus.models.base.ticks import Posteriors
 
-WEIGHTS = np.linspace(0, 1, 11, dtype=np.float32)
-RATES = np.array([[1], [1 / 5], [1 / 25], [1 / 120]], np.float32)
 DISPERSION_BEST = 4
+"""How many of the best posteriors the second paper's dispersion compares."""
+
+
+class CueSettings(Struct, frozen=True):
+    memories: tuple[int, ...] = (1, 5, 25, 120)
+    """The time constants of the cues' running means, in ticks. The last is for shares of speech."""
+    noise_rise: float = 0.1
+    """How fast the estimate of the noise may climb, in decibels a tick."""
+    most_snr: float = 30.0
+    most_motion: float = 4.0
+    prior_speech: float = 0.01
+    """Shares of speech start as if this much had been heard, with these sureness and agreement."""
+    prior_sureness: float = 0.004
+    prior_agreement: float = 0.005
+    most_share: float = 1.5
 
 
 class Cues:
     """Running evidence on each stream's worth: its sureness, its familiarity, their agreement."""
 
-    def __init__(self) -> None:
-        self._means = np.zeros((len(RATES), 9), np.float32)
+    def __init__(self, settings: CueSettings) -> None:
+        self._settings = settings
+        self._rates = (1 / np.array(settings.memories)[:, None]).astype(np.float32)
+        self._means = np.zeros((len(self._rates), 9), np.float32)
         self._noise_level = math.inf
         self._is_new = True
 
     def update(self, audio: Posteriors, video: Posteriors, heard: Floats, seen: Floats) -> Floats:
         """`heard` and `seen` are the square roots of the streams' posteriors, less silence."""
-        self._noise_level = min(self._noise_level + 0.1, audio.activity)
+        settings = self._settings
+        self._noise_level = min(self._noise_level + settings.noise_rise, audio.activity)
         now = np.array(
             [
                 heard @ heard,
@@ -33,39 +50,51 @@ class Cues:
                 heard @ seen,
                 audio.familiarity,
                 video.familiarity,
-                min(audio.activity - self._noise_level, 30) / 30,
-                math.sqrt(min(max(video.activity, 0), 4)),
+                min(audio.activity - self._noise_level, settings.most_snr) / settings.most_snr,
+                math.sqrt(min(max(video.activity, 0), settings.most_motion)),
             ],
             np.float32,
         )
         if self._is_new:
             self._means[:, 5:], self._is_new = now[5:], False
-        self._means += RATES * (now - self._means)
+        self._means += self._rates * (now - self._means)
         # As shares of the speech so far, these outlast a pause.
         heard_speech, seen_speech, heard_best, seen_best, agreed = self._means[-1, :5].tolist()
-        heard_speech, seen_speech = heard_speech + 0.01, seen_speech + 0.01
+        heard_speech, seen_speech = (
+            heard_speech + settings.prior_speech,
+            seen_speech + settings.prior_speech,
+        )
         shares = [
-            (heard_best + 0.004) / heard_speech,
-            (seen_best + 0.004) / seen_speech,
-            (agreed + 0.005) / heard_speech,
-            (agreed + 0.005) / seen_speech,
+            (heard_best + settings.prior_sureness) / heard_speech,
+            (seen_best + settings.prior_sureness) / seen_speech,
+            (agreed + settings.prior_agreement) / heard_speech,
+            (agreed + settings.prior_agreement) / seen_speech,
         ]
-        return np.concatenate((self._means[:-1].ravel(), np.array(shares, np.float32).clip(0, 1.5)))
+        return np.concatenate(
+            (self._means[:-1].ravel(), np.array(shares, np.float32).clip(0, settings.most_share))
+        )
 
 
-class Gate(Struct):
-    """A small network that predicts, from the cues, the loss of fusing at each of `WEIGHTS`."""
+class Gate(Struct, dict=True):
+    """A small network that predicts, from the cues, the loss of fusing at weights from 0 to 1."""
 
     hidden: Stored
     hidden_bias: Stored
     output: Stored
     output_bias: Stored
+    cues: CueSettings = CueSettings()
+    sharpness: float = 20.0
+    """The weights are averaged by a softmax of their losses, times this."""
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return np.linspace(0, 1, len(self.output_bias), dtype=np.float32)
 
     def weight(self, cues: Floats) -> float:
         losses = np.maximum(cues @ self.hidden + self.hidden_bias, 0) @ self.output
         losses += self.output_bias
-        shares = np.exp((losses.min() - losses) * 20)
-        return min(float(shares @ WEIGHTS / shares.sum()), 1.0)
+        shares = np.exp((losses.min() - losses) * self.sharpness)
+        return min(float(shares @ self._weights / shares.sum()), 1.0)
 
 
 def dispersion(log_posteriors: Floats) -> float:

@@ -1,0 +1,84 @@
+"""Whether a sentence that the search found is a command, and how sure each word is."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from lipbus.models.stages.decoder.cues import CueLimits, Evidence, SentenceCues, WordCues, gather
+from lipbus.models.stages.decoder.logistic import Logistic
+from lipbus.models.stages.decoder.phoneme_check import PhonemeCheck, PhonemeCues
+from lipbus.models.stages.decoder.search import Path
+from lipbus.models.stages.decoder.trail import Trail
+from lipbus.models.stages.decoder.viterbi import Tokens
+
+NO_COMMAND = "it was no command"
+STILL_LIPS = "the lips in view were still"
+SPEECH_BEFORE, SPEECH_AFTER = "more was said before it", "more was said after it"
+OTHER_WORDS = "it sounded like other words"
+UNHEARD_WORD = "a word of it fell in a gap in the signal"
+POOR_MATCH = "it matched too poorly"
+UNSURE = "its confidence was too low"
+EVEN_ODDS = 0.5
+
+
+class Verdict(NamedTuple):
+    is_command: float
+    """The probability."""
+    words_right: list[float]
+    """Each word's probability, if it is a command."""
+    reason: str = ""
+    """Why it is rejected, if it is."""
+    runs_on: bool = False
+    """The same voice went on, so it stands only if what follows is a command too."""
+
+    @property
+    def confidence(self) -> float:
+        return self.is_command * math.prod(self.words_right)
+
+
+class Rejector(Struct, frozen=True):
+    without_lips: Logistic = Logistic()
+    """On `SentenceCues`: whether it is a command, when the lips are out of view."""
+    with_lips: Logistic = Logistic()
+    word: Logistic = Logistic()
+    """On `WordCues`: whether a word is right."""
+    still_motion: float = 0.0
+    """Lips that move less than this are not the ones that are speaking."""
+    min_confidence: float = 0.05
+    phonemes: PhonemeCheck | None = None
+    limits: CueLimits = CueLimits()
+
+    def __post_init__(self) -> None:
+        self.without_lips.check(SentenceCues)
+        self.with_lips.check(SentenceCues)
+        self.word.check(WordCues)
+        if self.phonemes:
+            self.phonemes.said.check(PhonemeCues)
+
+    def evidence(self, trail: Trail, history: Sequence[Tokens], path: Path) -> Evidence:
+        return gather(trail, history, path, self.limits)
+
+    def judge(self, trail: Trail, path: Path, evidence: Evidence) -> Verdict:
+        sentence = self.without_lips if evidence.motion is None else self.with_lips
+        # Each way of not being a command, with the probability that it is not the case.
+        chances, runs_on = {POOR_MATCH: sentence(evidence.sentence)}, False
+        if self.phonemes and (trust := self.phonemes.trust(evidence)):
+            chances[OTHER_WORDS] = 1 - trust * (
+                1 - self.phonemes.said(self.phonemes.cues(evidence))
+            )
+            before, after = self.phonemes.neighbours(trail, path)
+            if trust * before > self.phonemes.most_neighbours:
+                chances = {SPEECH_BEFORE: 0.0} | chances
+            runs_on = trust * after > self.phonemes.most_neighbours
+        for _, start, stop in evidence.spans:
+            if sum(tick.is_missing for tick in trail.ticks[start:stop]) > (stop - start) / 2:
+                chances[UNHEARD_WORD] = 0.0
+        if evidence.motion is not None and evidence.motion < self.still_motion:
+            chances = {STILL_LIPS: 0.0} | chances
+        words_right = [self.word(cues) for cues in evidence.words]
+        verdict = Verdict(math.prod(chances.values()), words_right, runs_on=runs_on)
+        if verdict.is_command < EVEN_ODDS:
+            return verdict._replace(reason=min(chances, key=chances.__getitem__))
+        return verdict._replace(reason=UNSURE if verdict.confidence < self.min_confidence else "")

@@ -1,0 +1,114 @@
+"""The ticks since the search last started afresh, and where it has got to in them."""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from lipbus.models.base.arrays import Floats
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.ticks import SILENT_LEVEL, TICK_RATE, Likelihoods
+from lipbus.models.language.units import SILENCE
+from lipbus.models.stages.decoder.search import FREE_SPEECH, GARBAGE, Path, Role, Search
+from lipbus.models.stages.decoder.viterbi import Tokens
+
+EARLIER_TICKS = 4 * TICK_RATE
+
+
+class Tick(NamedTuple):
+    time_ns: int
+    scores: Floats
+    """Each unit's score below the best unit's, and then those of garbage and free speech."""
+    best: float
+    audio_weight: float
+    motion: float | None
+    level: float
+    phonemes: Floats | None
+    is_missing: bool
+
+    @property
+    def is_speech(self) -> bool:
+        return bool(self.scores[SILENCE] < self.scores[GARBAGE])
+
+
+class Trail:
+    def __init__(self, search: Search) -> None:
+        self.search, settings = search, search.settings
+        self._missing = np.full(len(search.units) + 2, -settings.missing_cost, np.float32)
+        self._missing[SILENCE] = 0
+        self.ticks: list[Tick] = []
+        self.earlier: deque[Tick] = deque(maxlen=EARLIER_TICKS)
+        """The last ticks before `ticks`."""
+        self.command_end_ns: int | None = None
+        """The time of the last command's last tick."""
+        self.restart(0)
+
+    def add(self, tick: Likelihoods) -> None:
+        scores, best, settings = self._missing, 0.0, self.search.settings
+        if tick.scores is not None:
+            if len(tick.scores) != len(self.search.units):
+                raise InputError("the scores are not for this model's units")
+            best, scores = float(tick.scores.max()), np.empty_like(scores)
+            np.subtract(tick.scores, best, out=scores[:GARBAGE])
+            scores[GARBAGE] = -settings.garbage_cost
+            speech = 0 if scores[SILENCE] else scores[SILENCE + 1 : GARBAGE].max()
+            scores[FREE_SPEECH] = speech - settings.garbage_cost * settings.wildcard_share
+        level, is_missing = SILENT_LEVEL if tick.level is None else tick.level, tick.scores is None
+        self.ticks.append(
+            Tick(
+                tick.time_ns,
+                scores,
+                best,
+                tick.audio_weight,
+                tick.motion,
+                level,
+                tick.phonemes,
+                is_missing,
+            )
+        )
+
+    def pad(self, count: int) -> None:
+        """Add missing ticks, at the time of the last one."""
+        last = self.ticks[-1]
+        for _ in range(count):
+            self.add(Likelihoods(last.time_ns, None, last.audio_weight, None))
+
+    def restart(self, start: int) -> None:
+        """Forget the ticks before `start`, and search those after it afresh."""
+        self.earlier.extend(self.ticks[:start])
+        del self.ticks[:start]
+        self.history: list[Tokens] = []
+        self.role, self.lasted = Role.SILENCE_BEFORE, 0
+        """Where the best path stands, and for how many ticks it has."""
+
+    @property
+    def unsearched(self) -> int:
+        return len(self.ticks) - len(self.history)
+
+    def advance(self) -> None:
+        """Search one more tick."""
+        tokens = self.search.step(self.history, self.ticks[len(self.history)].scores)
+        self.history.append(tokens)
+        self._best = int(tokens.scores.argmax())
+        role = self.search.roles[tokens.states[self._best]]
+        self.role, self.lasted = role, self.lasted + 1 if role == self.role else 1
+
+    def best_path(self) -> Path:
+        return self.search.path(self.history, self._best)
+
+    def best_target(self) -> int | None:
+        """The node that the best path is heading for."""
+        if not self.history:
+            return None
+        trellis = self.search.trellis
+        return trellis.chains[int(trellis.chain_of[self.history[-1].states[self._best]])].target
+
+    def speech(self) -> list[Tick]:
+        return [tick for tick in self.ticks if tick.is_speech]
+
+    def before(self, index: int) -> list[Tick]:
+        """All the ticks that are still known before that one."""
+        return [*self.earlier, *self.ticks[:index]]
+
+    def is_after_command(self, tick: Tick) -> bool:
+        return self.command_end_ns is None or tick.time_ns > self.command_end_ns
