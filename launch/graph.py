@@ -151,6 +151,13 @@ class Graph:
     def readers(self, member: Member) -> list[Member]:
         return [m for m in self.members.values() if member.gives and member.topic in m.inputs]
 
+    def above(self, member: Member) -> list[Member]:
+        """The nodes whose output reaches it, nearest first."""
+        topics = list(member.inputs)
+        for topic in topics:
+            topics += [each for each in self.publishers[topic].inputs if each not in topics]
+        return [self.publishers[topic] for topic in topics]
+
     def started(self) -> list[Member]:
         return [m for m in self.members.values() if not isinstance(m.node, External)]
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -13,7 +14,7 @@ from lipbus.launch.graph import LONG_WORK_SECONDS, Graph
 from lipbus.launch.wiring import Wiring
 from lipbus.models.base.errors import InputError
 from lipbus.protocol.codec import STATUS_PREFIX, decode
-from lipbus.protocol.messages import Message, SwitchGrammar
+from lipbus.protocol.messages import GrammarQuery, Message, Mute, Reply, SwitchGrammar
 from lipbus.protocol.requests import Asker
 from lipbus.protocol.sockets import Endpoint, Sockets
 
@@ -112,13 +113,35 @@ def watch(
 
 def switch_grammar(listing: Listing, grammar: str) -> None:
     """Make every decoder of a running graph listen for other sentences from now on."""
+    _ask_decoders(listing, SwitchGrammar(grammar=grammar))
+
+
+def mute(listing: Listing, is_muted: bool = True) -> None:
+    """Mute or unmute every decoder, for what is said from now on. Each `Status` shows it."""
+    _ask_decoders(listing, Mute(muted=is_muted))
+
+
+def grammars(listing: Listing, seconds: float = LONG_WORK_SECONDS) -> dict[str, Reply]:
+    """By each decoder's name, its `grammar` and its `wake` phrase."""
+    return _ask_decoders(listing, GrammarQuery(), seconds)
+
+
+def _ask_decoders(
+    listing: Listing, request: Message, seconds: float = LONG_WORK_SECONDS
+) -> dict[str, Reply]:
+    """All at once, so that one that is down does not keep the others from being muted."""
     decoders = [node for node in listing.nodes if node.kind == "decoder"]
     if not decoders:
         raise InputError("the graph has no decoder")
-    with Sockets() as sockets:
-        for node in decoders:
-            reply = Asker(sockets, node.control).ask(
-                SwitchGrammar(grammar=grammar), LONG_WORK_SECONDS
-            )
-            if reply is None or reply.error:
-                raise InputError(reply.error if reply else f"{node.name} does not answer")
+
+    def ask(node: ListedNode) -> Reply:
+        with Sockets() as sockets:
+            reply = Asker(sockets, node.control).ask(request, seconds)
+        return reply or Reply(error=f"{node.name} does not answer")
+
+    with ThreadPoolExecutor(32) as threads:
+        replies = list(threads.map(ask, decoders))
+    for reply in replies:
+        if reply.error:
+            raise InputError(reply.error)
+    return {node.name: reply for node, reply in zip(decoders, replies, strict=True)}

@@ -7,6 +7,7 @@ from pathlib import Path
 from lipbus.launch.graph import CONSOLE, Graph, Member
 from lipbus.launch.kinds import External
 from lipbus.models.base.errors import InputError
+from lipbus.nodes.decoder import Decoder
 from lipbus.nodes.features import FeaturesNode
 from lipbus.nodes.loop import Links
 from lipbus.protocol.sockets import Endpoint, read_key
@@ -67,10 +68,14 @@ class Wiring:
         return {host: self._port(host, 0) for host in elsewhere}
 
     def followed_clock(self, member: Member) -> Endpoint | None:
-        """A camera and a microphone must agree on the time, so both ask the joining host."""
-        for reader in self._graph.readers(member):
-            if isinstance(reader.node, FeaturesNode) and not self.is_here(reader):
-                return self._port(reader.host, 0)
+        """A camera and a microphone must agree on the time, so both ask the joining host.
+
+        So does a decoder, to know which of the speech on its way came before a mute.
+        """
+        is_decoder = isinstance(member.node, Decoder)
+        for other in self._graph.above(member) if is_decoder else self._graph.readers(member):
+            if isinstance(other.node, FeaturesNode) and not self.is_here(other):
+                return self._port(other.host, 0)
         return None
 
     def _over_network(self, member: Member, channel: str) -> Endpoint:

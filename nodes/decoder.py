@@ -1,9 +1,12 @@
 """Scaled likelihoods in, words out."""
 
+import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 
+from lipbus.models.base.errors import InputError
 from lipbus.models.base.text import words_of
 from lipbus.models.base.ticks import Event
 from lipbus.models.language.grammar import Grammar
@@ -11,9 +14,20 @@ from lipbus.models.language.lexicon import read_lexicon
 from lipbus.models.pipeline import Choices, Pause, Probability, new_decoder
 from lipbus.models.stages.decoder import stage
 from lipbus.models.stages.decoder.search import Search
+from lipbus.nodes.muting import Muting
 from lipbus.nodes.node import Context
 from lipbus.nodes.stage import StageNode
-from lipbus.protocol.messages import Likelihoods, Message, SwitchGrammar, Words
+from lipbus.protocol.messages import (
+    End,
+    GrammarQuery,
+    Likelihoods,
+    Message,
+    Mute,
+    Reply,
+    Status,
+    SwitchGrammar,
+    Words,
+)
 
 
 class Decoder(StageNode):
@@ -32,6 +46,10 @@ class Decoder(StageNode):
     """A command that is less sure than this is rejected."""
     pause: Pause | None = None
     """How many seconds of silence end a sentence."""
+    muted: bool = False
+    """Whether it starts muted, as for push-to-talk."""
+    recorded_mutes: list[Mute] = []
+    """Filled in when a recording is replayed."""
 
     def check(self, context: Context) -> None:
         grammar = Grammar.read(context.folder / self.grammar) if self.grammar else None
@@ -39,6 +57,7 @@ class Decoder(StageNode):
 
     def open(self, context: Context) -> None:
         super().open(context)
+        self._muting = Muting(context.scratch, context.name, self.muted, self.recorded_mutes)
         if self._switched().exists():
             self._search = self._search_for(context, Grammar.read(self._switched()))
 
@@ -51,11 +70,32 @@ class Decoder(StageNode):
         fields |= {"status": fields.pop("type"), "time_ns": round(tick.end * 1e9)}
         return msgspec.convert(fields, Words)
 
-    def answer(self, request: Message) -> None:
-        if not isinstance(request, SwitchGrammar):
-            return super().answer(request)
-        self._search = self._search_for(self.context, Grammar(request.grammar))
-        self._switched().write_text(request.grammar, encoding="utf-8")
+    def handle(self, message: Message, topic: str) -> Iterable[Message]:
+        self._muting.before(message, self.stage_for(message))
+        return super().handle(message, topic)
+
+    def end(self, message: End, topic: str) -> Iterable[Message]:
+        self._muting.forget(message)
+        return super().end(message, topic)
+
+    def answer(self, request: Message) -> Reply | None:
+        if isinstance(request, SwitchGrammar):
+            self._switch(request.grammar)
+        elif isinstance(request, Mute):
+            self._muting.switch(request.muted, self.context.clock.now())
+        elif isinstance(request, GrammarQuery):
+            return Reply(grammar=self._search.grammar.source, wake=" ".join(self._search.wake))
+        else:
+            raise InputError("a decoder takes no such request")
+        return None
+
+    def amend_status(self, status: Status) -> None:
+        status.muted = self._muting.is_muted
+        status.grammar_hash = f"{zlib.crc32(self._search.grammar.source.encode()):08x}"
+
+    def _switch(self, grammar: str) -> None:
+        self._search = self._search_for(self.context, Grammar(grammar))
+        self._switched().write_text(grammar, encoding="utf-8")
         for decoder in self.stages.values():
             decoder.switch(self._search)
 

@@ -189,11 +189,11 @@ class Loop:
     def _respond(self, request: Message) -> Reply:
         self._vitals.is_preparing = True
         try:
-            self._node.answer(request)
+            reply = self._node.answer(request)
         finally:
             self._vitals.pulses += 1
             self._vitals.is_preparing = False
-        return Reply()
+        return reply or Reply()
 
     def _beat(self) -> None:
         self._vitals.pulses += 1
@@ -210,5 +210,6 @@ class Loop:
             delay_ms=self._delay_ns / 1e6,
             **asdict(self._counts),
         )
+        self._node.amend_status(status)
         self._tap.send(encode(status))
         self._reported, self._published_then, self._delay_ns = now, published, 0

@@ -10,7 +10,7 @@ from msgspec import Struct
 from lipbus.models.base.errors import InputError
 from lipbus.models.model import Model
 from lipbus.protocol.clocks import Clock
-from lipbus.protocol.messages import End, Message
+from lipbus.protocol.messages import End, Message, Reply, Status
 
 
 @dataclass
@@ -69,9 +69,12 @@ class Node(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
         """Whether a lossless graph should leave this input unread for now."""
         return False
 
-    def answer(self, request: Message) -> None:
+    def answer(self, request: Message) -> Reply | None:
         """Act on a request from outside the graph, or raise `InputError`."""
         raise InputError("this node takes no requests")
+
+    def amend_status(self, status: Status) -> None:
+        """Fill in the fields that only this kind of node knows."""
 
     def idle(self) -> None:
         """Called between messages, and ten times a second when there are none."""

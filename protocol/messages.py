@@ -145,6 +145,10 @@ class Status(Message, kw_only=True):
     """Frames that gaps in the sequence numbers show to be missing."""
     dropped: Count
     """Frames thrown away because the node had fallen behind."""
+    muted: bool = False
+    """Whether it is a decoder that is muted."""
+    grammar_hash: str = ""
+    """From a decoder. It changes when the grammar does."""
 
 
 class SwitchGrammar(Message, kw_only=True):
@@ -152,6 +156,16 @@ class SwitchGrammar(Message, kw_only=True):
 
     grammar: str
     """JSGF, or phrases one a line."""
+
+
+class Mute(Message, kw_only=True):
+    """Asks a decoder to give nothing for what is said from now on, or to listen again."""
+
+    muted: bool
+
+
+class GrammarQuery(Message, kw_only=True):
+    """Asks a decoder what it listens for, which comes back as `grammar` and `wake`."""
 
 
 class TimeQuery(Message, kw_only=True):
@@ -163,6 +177,10 @@ class Reply(Message, kw_only=True):
     """Why the request was refused, if it was."""
     model_hash: str = ""
     """From a host's clock: which model the host runs, if any."""
+    grammar: str = ""
+    """From a decoder: the text of its grammar, with any files that it imports."""
+    wake: str = ""
+    """From a decoder: its wake phrase, if it has one."""
 
 
 def type_name(kind: type[Message]) -> str:

@@ -24,6 +24,9 @@ from support import (
     wait_until,
 )
 
+from lipbus.launch import running
+from lipbus.protocol.messages import End, Status
+
 NODES = {"camera", "microphone", "features", "audio-svm", "visual-svm", "fusion", "decoder"}
 
 
@@ -104,6 +107,23 @@ def test_topics_can_be_inspected_and_the_grammar_switched(live, tmp_path):
     live.logged("restarting")
     live.take_lines()
     assert list(live.next_final()["slots"]) == ["new"]
+
+
+def test_a_mute_shows_and_outlasts_new_streams_and_a_restart(live, said):
+    listing = running.find_graph(live.process.pid)
+    decoder = [node for node in listing.nodes if node.kind == "decoder"]
+    assert "start" in running.grammars(listing)["decoder"].grammar
+    lipbus("topic", "mute", "--pid", live.process.pid)
+    os.kill(live.nodes()["decoder"], signal.SIGKILL)
+    live.logged("restarting")
+    live.take_lines()
+    seen = (each[1] for each in running.watch(decoder) if each)
+    assert next(message for message in seen if isinstance(message, Status)).muted
+    for _ in range(2):
+        next(message for message in seen if isinstance(message, End))
+    assert not live.take_lines()
+    lipbus("topic", "unmute", "--pid", live.process.pid)
+    assert live.next_final()["text"] in said
 
 
 def test_a_node_that_keeps_crashing_is_given_up_with_its_reason(tmp_path, clips):

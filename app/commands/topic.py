@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from lipbus.protocol.messages import Message
 
 command = Typer(
-    help="Look into a running graph, or switch its grammar.",
+    help="Look into a running graph, mute it, or switch its grammar.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
@@ -100,3 +100,21 @@ def grammar(
 
     switch_grammar(find_graph(pid), Grammar.read(file).source)
     print(printable(f"The graph now listens for {file}"))
+
+
+@command.command()
+def mute(pid: Pid = None) -> None:
+    """Make the graph ignore whatever is said from now on."""
+    from lipbus.launch import running
+
+    running.mute(running.find_graph(pid), True)
+    print("The graph is muted")
+
+
+@command.command()
+def unmute(pid: Pid = None) -> None:
+    """Make a muted graph listen again."""
+    from lipbus.launch import running
+
+    running.mute(running.find_graph(pid), False)
+    print("The graph is listening")
