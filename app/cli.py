@@ -8,13 +8,14 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from lipbus.launch.command_line import hide_urls
 from lipbus.launch.logs import log_to_stderr
 from lipbus.models.base.errors import GraphError, InputError, fit_to_show
 from lipbus.protocol.errors import RecordingError
 
 COMMANDS = [
     "demo", "doctor", "enroll", "listen", "adapt", "manifest", "train", "transcribe", "replay",
-    "eval", "paper", "run", "keys", "topic", "info",
+    "eval", "paper", "run", "serve", "keys", "topic", "info",
 ]  # fmt: skip
 
 
@@ -78,6 +79,7 @@ def _flush() -> None:
 
 
 def main() -> None:
+    hide_urls()
     # Idle BLAS threads spin from the moment NumPy loads. Training turns them back on.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # These logs would show a camera's whole URL.

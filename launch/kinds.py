@@ -37,6 +37,9 @@ STAGES: dict[str, type[Node]] = {
 }
 # Named rather than imported, so that a graph that records nothing never loads MCAP.
 OTHERS = {
+    "exec": "lipbus.nodes.actions.shell:Exec",
+    "mqtt": "lipbus.nodes.actions.mqtt:Mqtt",
+    "webhook": "lipbus.nodes.actions.webhook:Webhook",
     "recorder": "lipbus.nodes.recorder:Recorder",
     "player": "lipbus.nodes.player:Player",
     "external": f"{__name__}:External",

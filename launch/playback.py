@@ -1,8 +1,11 @@
 """The graph that replays a recording from one of its stages."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
+
+import msgspec
 
 from lipbus.launch.kinds import STAGES
 from lipbus.launch.standard import DEPTHS, STARTS
@@ -15,6 +18,8 @@ from lipbus.protocol.recordings import Recording
 
 SAME_SECONDS = 0.1
 """A word that has moved by less than this has not changed."""
+
+log = logging.getLogger("lipbus")
 
 
 def playback_graph(
@@ -39,11 +44,14 @@ def playback_graph(
         raise InputError(
             f"{model_name} has other units than the recording; replay from an earlier stage"
         )
-    rerun = {
+    rerun: dict[str, Table] = {
         name: {"kind": node.kind, "topic": node.topic, "inputs": node.inputs}
         for name, node in nodes.items()
         if node.kind in STAGES and DEPTHS.get(node.carries, -1) >= depth
     }
+    if "video" not in model.modalities:
+        _leave_out_pictures(rerun, recording, model_name)
+    _mute_again(rerun, recording)
     made = {node["topic"] for node in rerun.values()}
     players = {
         topic: {
@@ -58,6 +66,25 @@ def playback_graph(
         if topic not in made and topic in recorded
     }
     return {"model": model_name, "nodes": players | rerun}
+
+
+def _leave_out_pictures(rerun: dict[str, Table], recording: Recording, model_name: str) -> None:
+    cameras = {n.topic for n in recording.description.nodes.values() if n.carries == "picture"}
+    for node in rerun.values():
+        node["inputs"] = [topic for topic in node["inputs"] if topic not in cameras]
+        if not node["inputs"]:
+            raise InputError(
+                f"{recording.path} has a stream without sound, and {model_name} reads no lips"
+            )
+
+
+def _mute_again(rerun: dict[str, Table], recording: Recording) -> None:
+    if recording.description.lacks_mutes:
+        log.warning("its decoder ran on another host, so the recording holds none of its mutes")
+    for name, switches in recording.mutes().items():
+        if name in rerun:
+            log.info("%s was muted at times, and will be at the same times", name)
+            rerun[name]["recorded_mutes"] = msgspec.to_builtins(switches)
 
 
 def _verdicts(messages: Iterable[Message | None]) -> dict[tuple[str, int], list[Words]]:

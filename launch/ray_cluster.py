@@ -24,7 +24,9 @@ from lipbus.launch.host import Orders
 from lipbus.launch.supervisor import Supervisor
 from lipbus.launch.wiring import CHANNELS
 from lipbus.models.base.errors import GraphError, InputError
+from lipbus.models.language.grammar import Grammar
 from lipbus.models.model_file import find_model
+from lipbus.nodes.actions.action import Action
 from lipbus.nodes.capture import Capture
 from lipbus.protocol.messages import End, Words
 from lipbus.protocol.sockets import new_key
@@ -174,7 +176,9 @@ def placed(graph: Graph, address: str) -> Iterator[Cluster]:
     for member in graph.started():
         if isinstance(member.node, Capture) and member.node.is_live and not member.host:
             raise InputError(f"node {member.name}: give it the `host` that has its device")
-        is_local = member.kind in ("recorder", "player") or isinstance(member.node, Capture)
+        is_local = member.kind in ("recorder", "player") or isinstance(
+            member.node, Capture | Action
+        )
         table["nodes"][member.name]["host"] = member.host or (DRIVER if is_local else member.name)
     hosts = [table["nodes"][member.name]["host"] for member in graph.started()]
     with _connected(address) as ray:
@@ -204,13 +208,13 @@ def placed(graph: Graph, address: str) -> Iterator[Cluster]:
 
 
 def _orders(graph: Graph, secret: bytes) -> Orders:
-    """The graph with the files that it names: its model, grammars and nodes' own code."""
+    """The graph with the files that it names: its model, grammars, lexicons and nodes' own code."""
     table = copy.deepcopy(graph.table)
     files: dict[str, bytes] = {}
 
-    def send(path: Path) -> str:
+    def send(path: Path, content: bytes | None = None) -> str:
         name = f"{len(files)}-{path.name}"
-        files[name] = path.read_bytes()
+        files[name] = content or path.read_bytes()
         return "{sent}/" + name
 
     if graph.model:
@@ -220,5 +224,8 @@ def _orders(graph: Graph, secret: bytes) -> Orders:
         if place.endswith(".py"):
             node["kind"] = f"{send(graph.folder / place)}:{kind}"
         if kind == "decoder" and node.get("grammar"):
-            node["grammar"] = send(graph.folder / node["grammar"])
+            path = graph.folder / node["grammar"]
+            node["grammar"] = send(path, Grammar.read(path).source.encode())  # With its imports.
+        if kind == "decoder" and node.get("lexicon"):
+            node["lexicon"] = send(graph.folder / node["lexicon"])
     return Orders(table, str(graph.folder), "", secret, files)

@@ -183,6 +183,10 @@ class Supervisor:
                 causes.append(f"{process.member.name} {why}")
         if causes:
             raise GraphError(f"commands may have been lost: {'; '.join(causes)}")
+        if failed := [
+            f"{p.vitals.failed} in {p.member.name}" for p in self.processes if p.vitals.failed
+        ]:
+            raise GraphError(f"some commands were not carried out: {', '.join(failed)}")
         restarted = [process.member.name for process in self.processes if process.restarts]
         if restarted and not self.graph.live and not self.was_stopped:
             raise GraphError(f"words may be missing: {', '.join(restarted)} had to be restarted")

@@ -11,6 +11,7 @@ from lipbus.protocol.messages import Picture
 
 class Camera(Capture):
     gives = Picture
+    modality = "video"
 
     def from_file(self, media: Media) -> Iterator[tuple[int, Frame]]:
         return ((frame.time_ns, frame) for frame in media.pictures())

@@ -8,7 +8,8 @@ from typing import Annotated, Any, ClassVar
 from msgspec import Meta
 
 from lipbus.models.base.errors import InputError
-from lipbus.nodes.media.files import Media
+from lipbus.models.base.ticks import Modality
+from lipbus.nodes.media.files import Media, lacking
 from lipbus.nodes.node import Context, Source
 from lipbus.protocol.messages import End, Message
 
@@ -27,11 +28,14 @@ def until(due_ns: float) -> Iterator[None]:
 
 class Capture(Source):
     gives: ClassVar[type[Message]]
+    modality: ClassVar[Modality]
 
     files: list[str] = []
     """Media files to play in turn, instead of opening a device."""
     speed: Speed = 1.0
     """How many times faster than real time to play them; 0 is flat out."""
+    required: bool = False
+    """Whether a file without this kind of stream is an error."""
     device: int | str | None = None
     """Which device to open; the system's default if not given."""
     optional: bool = False
@@ -74,6 +78,8 @@ class Capture(Source):
             end, length_ns = End(stream=name, take=take), 0
             try:
                 media = Media(path)
+                if self.required and self.modality not in media.modalities:
+                    raise lacking(self.modality, name)
                 for length_ns, piece in self.from_file(media):
                     if self.speed:
                         yield from until(context.started_ns + (played_ns + length_ns) / self.speed)

@@ -7,13 +7,13 @@ from pathlib import Path
 import msgspec
 
 from lipbus.models.base.errors import InputError
-from lipbus.models.base.text import words_of
 from lipbus.models.base.ticks import Event
 from lipbus.models.language.grammar import Grammar
 from lipbus.models.language.lexicon import read_lexicon
 from lipbus.models.pipeline import Choices, Pause, Probability, new_decoder
 from lipbus.models.stages.decoder import stage
 from lipbus.models.stages.decoder.search import Search
+from lipbus.nodes.choices import checked_choices, wake_words
 from lipbus.nodes.muting import Muting
 from lipbus.nodes.node import Context
 from lipbus.nodes.stage import StageNode
@@ -51,7 +51,13 @@ class Decoder(StageNode):
     recorded_mutes: list[Mute] = []
     """Filled in when a recording is replayed."""
 
+    @property
+    def search(self) -> Search:
+        """What it listens for. It is known once `check` has run."""
+        return self._search
+
     def check(self, context: Context) -> None:
+        self._choices = checked_choices(Choices(self.reject, None, self.min_confidence, self.pause))
         grammar = Grammar.read(context.folder / self.grammar) if self.grammar else None
         self._search = self._search_for(context, grammar or context.model.search.grammar)
 
@@ -62,8 +68,7 @@ class Decoder(StageNode):
             self._search = self._search_for(context, Grammar.read(self._switched()))
 
     def new_stage(self) -> stage.Decoder:
-        choices = Choices(self.reject, None, self.min_confidence, self.pause)
-        return new_decoder(self.context.model, self._search, choices)
+        return new_decoder(self.context.model, self._search, self._choices)
 
     def to_message(self, tick: Event) -> Message:
         fields = msgspec.to_builtins(tick)
@@ -101,7 +106,7 @@ class Decoder(StageNode):
 
     def _search_for(self, context: Context, grammar: Grammar) -> Search:
         lexicon = read_lexicon(context.folder / self.lexicon) if self.lexicon else None
-        return context.model.search_for(grammar, lexicon, words_of(self.wake))
+        return context.model.search_for(grammar, lexicon, wake_words(self.wake))
 
     def _switched(self) -> Path:
         """Where a switched grammar is kept, so that a restart does not undo the switch."""

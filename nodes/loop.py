@@ -79,7 +79,7 @@ class Loop:
                 self._consume()
         finally:
             self._node.close()
-        self._report()
+            self._report()
         self._output.close()
         for subscriber in self._inputs:
             subscriber.finish()
@@ -138,6 +138,10 @@ class Loop:
                 raise
             finally:
                 vitals.missed_words |= any(s.missed_words for s in self._inputs)
+        with contextlib.suppress(StopRequested):
+            while self._node.has_work_left():
+                time.sleep(0.02)
+                self._beat()
         vitals.may_hold_commands = False
 
     def _read(self, wanted: list[Subscriber]) -> None:
@@ -211,5 +215,6 @@ class Loop:
             **asdict(self._counts),
         )
         self._node.amend_status(status)
+        self._vitals.failed = status.failed
         self._tap.send(encode(status))
         self._reported, self._published_then, self._delay_ns = now, published, 0

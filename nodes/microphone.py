@@ -11,6 +11,7 @@ from lipbus.protocol.messages import Sound
 
 class Microphone(Capture):
     gives = Sound
+    modality = "audio"
 
     def from_file(self, media: Media) -> Iterator[tuple[int, ticks.Sound]]:
         for sound in media.sound():

@@ -79,6 +79,10 @@ class Node(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
     def idle(self) -> None:
         """Called between messages, and ten times a second when there are none."""
 
+    def has_work_left(self) -> bool:
+        """Whether the node should stay, though its inputs have closed."""
+        return False
+
     def close(self) -> None:
         """Let go of whatever `open` took."""
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.files import check_output, create
+from lipbus.nodes.muting import Journals
 from lipbus.nodes.node import Context, Node
 from lipbus.protocol.messages import End, Message
 from lipbus.protocol.recordings import Description, RecordingWriter
@@ -36,6 +37,7 @@ class Recorder(Node):
             path = first.with_stem(f"{first.stem}-{part}")
         self._file = create(path)
         self._writer = RecordingWriter(self._file, self.graph)
+        self._journals = Journals(context.scratch)
         self._clock, self._flushed = context.clock, time.monotonic()
 
     def handle(self, message: Message, topic: str) -> Iterable[Message]:
@@ -47,9 +49,15 @@ class Recorder(Node):
 
     def idle(self) -> None:
         if time.monotonic() > self._flushed + FLUSH_EVERY_SECONDS:
+            self._note_mutes()
             self._writer.flush()
             self._flushed = time.monotonic()
 
     def close(self) -> None:
         with self._file:
+            self._note_mutes()
             self._writer.finish()
+
+    def _note_mutes(self) -> None:
+        for decoder, switch in self._journals.news():
+            self._writer.write_mute(decoder, switch)

@@ -16,6 +16,8 @@ class Vitals(ctypes.Structure):
     may_hold_commands: bool
     """It reads words, and has not stopped with every final dealt with."""
     missed_words: bool
+    failed: int
+    """As in its `Status`."""
 
     _fields_ = [
         ("pulses", ctypes.c_int64),
@@ -25,4 +27,5 @@ class Vitals(ctypes.Structure):
         ("gave_up", ctypes.c_bool),
         ("may_hold_commands", ctypes.c_bool),
         ("missed_words", ctypes.c_bool),
+        ("failed", ctypes.c_int64),
     ]

@@ -145,6 +145,8 @@ class Status(Message, kw_only=True):
     """Frames that gaps in the sequence numbers show to be missing."""
     dropped: Count
     """Frames thrown away because the node had fallen behind."""
+    failed: Count = 0
+    """Commands that an action failed to carry out."""
     muted: bool = False
     """Whether it is a decoder that is muted."""
     grammar_hash: str = ""

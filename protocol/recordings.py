@@ -14,7 +14,7 @@ from mcap.writer import Writer
 
 from lipbus.protocol.codec import MAX_FRAME_BYTES, decode, encode
 from lipbus.protocol.errors import RecordingError
-from lipbus.protocol.messages import Message
+from lipbus.protocol.messages import Message, Mute
 
 FORMAT_VERSION = 1
 MAX_CHUNK_BYTES = 2 * MAX_FRAME_BYTES
@@ -36,6 +36,8 @@ class Description(msgspec.Struct):
     """A fingerprint of the model's feature settings."""
     units: str
     """A fingerprint of the model's units."""
+    lacks_mutes: bool = False
+    """Whether a decoder ran on another host, so that the recorder could not know of its mutes."""
 
 
 class RecordingWriter:
@@ -56,6 +58,10 @@ class RecordingWriter:
         self._writer.add_message(
             self._channels[topic], log_ns, encode(message), capture_ns, sequence
         )
+
+    def write_mute(self, decoder: str, switch: Mute) -> None:
+        fields = {"decoder": decoder, "switch": msgspec.json.encode(switch).decode()}
+        self._writer.add_metadata("mute", fields)
 
     def flush(self) -> None:
         """Make everything so far readable, whatever happens to this process next."""
@@ -106,6 +112,18 @@ class Recording:
             except ValueError as error:
                 raise RecordingError(f"{self.path} is damaged: {error}") from None
 
+    def mutes(self) -> dict[str, list[Mute]]:
+        """By each decoder's name, when it was muted and unmuted, in each stream's time."""
+        found: dict[str, list[Mute]] = {}
+        for record in self._records(opens_chunks=False):
+            if isinstance(record, records.Metadata) and record.name == "mute":
+                try:
+                    switch = msgspec.json.decode(record.metadata["switch"], type=Mute)
+                    found.setdefault(record.metadata["decoder"], []).append(switch)
+                except (KeyError, msgspec.DecodeError) as error:
+                    raise RecordingError(f"{self.path} is damaged: {error}") from None
+        return found
+
     def _describe(self, metadata: dict[str, str]) -> Description:
         if metadata.get("version") != str(FORMAT_VERSION):
             raise RecordingError(
@@ -117,7 +135,7 @@ class Recording:
         except msgspec.DecodeError as error:
             raise RecordingError(f"{self.path} is damaged: {error}") from None
 
-    def _records(self) -> Iterator[records.McapRecord]:
+    def _records(self, opens_chunks: bool = True) -> Iterator[records.McapRecord]:
         with self.path.open("rb") as file:
             reader = StreamReader(
                 _WholeReads(file),  # type: ignore[arg-type]
@@ -126,7 +144,7 @@ class Recording:
             )
             try:
                 for record in reader.records:
-                    if not isinstance(record, records.Chunk):
+                    if not (opens_chunks and isinstance(record, records.Chunk)):
                         yield record
                     elif record.uncompressed_size > MAX_CHUNK_BYTES or (
                         record.compression == "zstd"

@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import socket
 
@@ -6,7 +7,8 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
-from support import DATA, TALKER_MODEL, need
+from stage import Microphone
+from support import DATA, TALKER_MODEL, need, need_programs
 
 from lipbus.clips.manifest import Clip
 from lipbus.demo import talker
@@ -69,3 +71,12 @@ def said(clips):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+@pytest.fixture
+def microphone():
+    need_programs("pulseaudio", "pacat")
+    need(importlib.util.find_spec("pyaudio"), "PyAudio, from the extra `live`")
+    device = Microphone()
+    yield device
+    device.close()

@@ -1,4 +1,3 @@
-import importlib.util
 import re
 import signal
 import sys
@@ -9,8 +8,8 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from stage import Camera, Microphone, RtspCamera
-from support import TALKER_MODEL, Running, events, lipbus, need, need_programs, texts
+from stage import Camera, RtspCamera
+from support import TALKER_MODEL, Running, events, lipbus, texts
 
 from lipbus.clips.manifest import Clip, read_manifest
 from lipbus.demo import talker
@@ -218,15 +217,6 @@ def test_a_bad_take_gets_advice(spoken, gain, skipped, advice):
 
 
 @pytest.fixture
-def microphone():
-    need_programs("pulseaudio", "pacat")
-    need(importlib.util.find_spec("pyaudio"), "PyAudio, from the extra `live`")
-    device = Microphone()
-    yield device
-    device.close()
-
-
-@pytest.fixture
 def camera(spoken):
     device = Camera(spoken[0][2][0])
     yield device
@@ -272,7 +262,9 @@ def test_listen_outlasts_dim_light_and_both_devices_being_unplugged(microphone, 
 def test_listen_goes_on_without_a_camera_but_not_without_a_named_device(microphone, spoken):
     assert (
         "no microphone 'nothing'"
-        in lipbus("listen", "--microphone", "nothing", status=1, env=microphone.env).stderr
+        in lipbus(
+            "listen", "-m", "digits", "--microphone", "nothing", status=1, env=microphone.env
+        ).stderr
     )
     with Running(
         "listen", "-m", TALKER_MODEL, "--camera", "none", "--json", env=microphone.env

@@ -1,13 +1,12 @@
 """The API's iterators over live devices, each in a program of its own."""
 
-import importlib.util
 import json
 import sys
 import time
 
 import pytest
-from stage import Camera, Microphone
-from support import TALKER_MODEL, Running, need, need_programs
+from stage import Camera
+from support import TALKER_MODEL, Running
 
 START = """
 import asyncio, contextlib, dataclasses, json, sys, threading, lipbus
@@ -34,15 +33,6 @@ asyncio.run(main())
 END = """
 assert not [thread for thread in threading.enumerate() if thread.name.startswith("lipbus")]
 """
-
-
-@pytest.fixture
-def microphone():
-    need_programs("pulseaudio", "pacat")
-    need(importlib.util.find_spec("pyaudio"), "PyAudio, from the extra `live`")
-    device = Microphone()
-    yield device
-    device.close()
 
 
 def listening(loop, microphone, /, **devices):

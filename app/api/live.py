@@ -4,7 +4,8 @@ import asyncio
 import queue
 import tempfile
 import threading
-from collections.abc import AsyncGenerator, Callable, Generator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 
 from lipbus.api.feed import Feed
@@ -26,15 +27,13 @@ class Listener:
     The devices are the graph's own nodes: they are opened, stamped and reopened as in `listen`.
     """
 
-    def __init__(
-        self,
-        feed: Feed,
-        devices: Mapping[Modality, Device],
-        deliver: Callable[[Event | Exception], object],
-    ) -> None:
-        self._feed, self._deliver = feed, deliver
+    def __init__(self, feed: Feed, devices: Mapping[Modality, Device]) -> None:
+        self._feed, self._devices = feed, devices
         self._lock, self._closing = threading.Lock(), threading.Event()
         self._clock = Clock(wall_offset_ns())
+
+    def start(self, deliver: Callable[[Event | Exception], object]) -> None:
+        self._deliver, devices = deliver, self._devices
         self._threads = [
             threading.Thread(
                 target=self._run,
@@ -46,6 +45,11 @@ class Listener:
         ]
         for thread in self._threads:
             thread.start()
+
+    def mute(self, is_muted: bool) -> None:
+        now_ns = self._clock.now()
+        with self._lock:
+            self._feed.mute(is_muted, now_ns)
 
     def close(self) -> None:
         self._closing.set()
@@ -79,9 +83,49 @@ class Listener:
         return self._feed.end([modality])
 
 
-def events(feed: Feed, devices: Mapping[Modality, Device]) -> Generator[Event, None, None]:
+class _Mutable:
+    def __init__(self, feed: Feed, devices: Mapping[Modality, Device]) -> None:
+        self._listener = Listener(feed, devices)
+
+    def mute(self) -> None:
+        """Give no event for what is said from now on. Any thread may call it."""
+        self._listener.mute(True)
+
+    def unmute(self) -> None:
+        self._listener.mute(False)
+
+
+class Listening(_Mutable, Iterator[Event]):
+    """Events from live devices, which open at the first step and close with this iterator."""
+
+    @cached_property
+    def _events(self) -> Generator[Event, None, None]:
+        return _events(self._listener)
+
+    def __next__(self) -> Event:
+        return next(self._events)
+
+    def close(self) -> None:
+        self._events.close()
+
+
+class AsyncListening(_Mutable, AsyncIterator[Event]):
+    """`Listening`, for `async for`."""
+
+    @cached_property
+    def _events(self) -> AsyncGenerator[Event, None]:
+        return _async_events(self._listener)
+
+    async def __anext__(self) -> Event:
+        return await anext(self._events)
+
+    async def aclose(self) -> None:
+        await self._events.aclose()
+
+
+def _events(listener: Listener) -> Generator[Event, None, None]:
     heard: queue.SimpleQueue[Event | Exception] = queue.SimpleQueue()
-    listener = Listener(feed, devices, heard.put)
+    listener.start(heard.put)
     try:
         while True:
             yield _raised(heard.get())
@@ -89,12 +133,10 @@ def events(feed: Feed, devices: Mapping[Modality, Device]) -> Generator[Event, N
         listener.close()
 
 
-async def async_events(
-    feed: Feed, devices: Mapping[Modality, Device]
-) -> AsyncGenerator[Event, None]:
+async def _async_events(listener: Listener) -> AsyncGenerator[Event, None]:
     heard: asyncio.Queue[Event | Exception] = asyncio.Queue()
     loop = asyncio.get_running_loop()
-    listener = Listener(feed, devices, lambda it: loop.call_soon_threadsafe(heard.put_nowait, it))
+    listener.start(lambda it: loop.call_soon_threadsafe(heard.put_nowait, it))
     try:
         while True:
             yield _raised(await heard.get())

@@ -1,17 +1,17 @@
 """The Python API: load a model, then recognize a file, live devices, or what you feed it."""
 
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from lipbus.api.arguments import StrPath, checked_path, grammar_from, reading
+from lipbus.api.defaults import DEFAULT_MODEL
 from lipbus.api.feed import Feed
 from lipbus.api.stream import Stream
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.settings import convert
-from lipbus.models.base.text import words_of
 from lipbus.models.base.threads import one_thread
 from lipbus.models.base.ticks import MODALITIES, Event, Modality
 from lipbus.models.language.grammar import Grammar
@@ -21,11 +21,12 @@ from lipbus.models.model_file import load_model
 from lipbus.models.pipeline import Choices, Pipeline
 from lipbus.models.stages.decoder.search import Search
 from lipbus.models.stages.fusion.stage import Weight
+from lipbus.nodes.choices import checked_choices, wake_words
 from lipbus.nodes.media.container import is_pipe
-from lipbus.nodes.media.files import Media, Reader
+from lipbus.nodes.media.files import Media, Reader, lacking
 
 if TYPE_CHECKING:
-    from lipbus.api.live import Device
+    from lipbus.api.live import AsyncListening, Device, Listening
 
 Streams = Literal["both", "audio", "video"]
 STANDARD_INPUT = "-"
@@ -56,7 +57,7 @@ def is_read_once(name: str) -> bool:
 
 
 def load(
-    model: StrPath,
+    model: StrPath = DEFAULT_MODEL,
     *,
     grammar: StrPath | None = None,
     modality: Streams = "both",
@@ -82,13 +83,10 @@ def load(
         "pause": pause,
         "weight": checked_weight(weight),
     }
-    if not isinstance(wake, str) or (wake and not words_of(wake)):
-        raise InputError(f"a wake phrase is a string with words in it, not {wake!r:.60}")
-    search_for = partial(loaded.search_for, lexicon=spelling, wake=words_of(wake))
+    choices = checked_choices(convert(given, Choices))
+    search_for = partial(loaded.search_for, lexicon=spelling, wake=wake_words(wake))
     sentences = loaded.search.grammar if grammar is None else grammar_from(grammar)
-    return Recognizer(
-        loaded, search_for, sentences, modalities_for(loaded, modality), convert(given, Choices)
-    )
+    return Recognizer(loaded, search_for, sentences, modalities_for(loaded, modality), choices)
 
 
 class Recognizer:
@@ -132,9 +130,7 @@ class Recognizer:
         feed = self._feed(self._modalities, source)
         return Stream(feed, lambda grammar: self._search_for(grammar_from(grammar)))
 
-    def listen(
-        self, *, camera: "Device" = None, microphone: "Device" = None
-    ) -> Generator[Event, None, None]:
+    def listen(self, *, camera: "Device" = None, microphone: "Device" = None) -> "Listening":
         """Every event from live devices, until the iterator is closed.
 
         Each device is given as to `lipbus listen`: None is the system's, and "none" is left out.
@@ -142,16 +138,16 @@ class Recognizer:
         from lipbus.api import live
 
         devices = self._devices(camera, microphone)
-        return live.events(self._feed(list(devices), "live"), devices)
+        return live.Listening(self._feed(list(devices), "live"), devices)
 
     def listen_async(
         self, *, camera: "Device" = None, microphone: "Device" = None
-    ) -> AsyncGenerator[Event, None]:
+    ) -> "AsyncListening":
         """`listen`, for `async for`."""
         from lipbus.api import live
 
         devices = self._devices(camera, microphone)
-        return live.async_events(self._feed(list(devices), "live"), devices)
+        return live.AsyncListening(self._feed(list(devices), "live"), devices)
 
     def _pipeline(self, coming: list[Modality], source: str) -> Pipeline:
         return Pipeline(self._model, coming, self._search, self._choices, source)
@@ -181,8 +177,7 @@ class Recognizer:
     def _coming(self, held: list[Modality], name: str) -> list[Modality]:
         if coming := [modality for modality in self._modalities if modality in held]:
             return coming
-        lacks = "sound" if self._modalities == ["audio"] else "video"
-        raise InputError(f"{name} holds no {lacks}, which is all that the model is set to use")
+        raise lacking(self._modalities[0], name)
 
     def _devices(self, camera: "Device", microphone: "Device") -> dict[Modality, "Device"]:
         given: dict[Modality, Device] = {"audio": microphone, "video": camera}

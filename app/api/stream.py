@@ -75,6 +75,15 @@ class Stream:
         with self._lock:
             self._feed.switch(search)
 
+    def mute(self) -> None:
+        """Give no event for what is fed from now on. A command that is already in still comes."""
+        with self._lock:
+            self._feed.mute(True)
+
+    def unmute(self) -> None:
+        with self._lock:
+            self._feed.mute(False)
+
     def finish(self) -> list[Event]:
         """End the stream, and return what it was holding back."""
         with self._lock:

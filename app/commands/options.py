@@ -24,3 +24,20 @@ RecordFrom = Annotated[
 Monitor = Annotated[bool, Option("--monitor", help="Serve a live page on this machine.")]
 Camera = Annotated[str | None, Option(help="A camera's number, a stream URL, or none.")]
 Microphone = Annotated[str | None, Option(help="A microphone's number, part of its name, or none.")]
+Wake = Annotated[str | None, Option(metavar="PHRASE", help="Commands count only just after this.")]
+MinConfidence = Annotated[
+    float | None, Option(min=0, max=1, metavar="P", help="Reject commands that are less sure.")
+]
+Pause = Annotated[
+    float | None,
+    Option(min=0.05, max=10, metavar="SECONDS", help="How long a silence ends a sentence."),
+]
+Muted = Annotated[bool, Option("--muted", help="Start muted, until `lipbus topic unmute`.")]
+Exec = Annotated[
+    list[str] | None,
+    Option("--exec", metavar="COMMAND", help="Run this shell command for each spoken one."),
+]
+Mqtt = Annotated[
+    list[str] | None, Option(metavar="URL", help="Publish each command to mqtt://HOST/TOPIC.")
+]
+Webhook = Annotated[list[str] | None, Option(metavar="URL", help="Post each command to this URL.")]

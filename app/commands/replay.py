@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
+from lipbus.api.defaults import DEFAULT_MODEL
 from lipbus.commands import options
 from lipbus.models.base.errors import InputError
 
@@ -15,13 +16,20 @@ log = logging.getLogger("lipbus")
 
 def command(
     files: Annotated[list[str], Argument(help="Media files, or one MCAP recording.")],
-    model: options.Model,
+    model: options.Model = DEFAULT_MODEL,
     speed: Annotated[float, Option(min=0, help="Times real time; 0 is flat out.")] = 1,
     record: options.Record = None,
     as_json: options.Json = False,
     modality: options.Modality = "both",
     no_reject: options.NoReject = False,
     grammar: options.Grammar = None,
+    lexicon: options.Lexicon = None,
+    wake: options.Wake = None,
+    min_confidence: options.MinConfidence = None,
+    pause: options.Pause = None,
+    execs: options.Exec = None,
+    mqtt: options.Mqtt = None,
+    webhook: options.Webhook = None,
     weight: options.Weight = None,
     monitor: options.Monitor = False,
     record_from: options.RecordFrom = "capture",
@@ -36,7 +44,7 @@ def command(
     """Play files or a recording through the graph."""
     from lipbus.api.recognizer import checked_weight, modalities_for
     from lipbus.console.graphs import run_graph
-    from lipbus.launch.standard import play_files, set_on, standard_graph
+    from lipbus.launch.standard import add_actions, play_files, set_decoders, set_on, standard_graph
     from lipbus.models.model_file import load_model
 
     loaded, recording = load_model(model), None
@@ -52,10 +60,12 @@ def command(
     elif start or compare:
         raise InputError("--from and --compare are for .mcap recordings")
     else:
-        table = standard_graph(model, modalities if modality != "both" else ["audio", "video"])
+        table = standard_graph(model, modalities)
         play_files(table, files, speed)
-    set_on(table, ["decoder"], reject=not no_reject, grammar=grammar and str(grammar))
+    set_decoders(table, grammar, lexicon, wake, min_confidence, pause)
+    set_on(table, ["decoder"], reject=not no_reject)
     set_on(table, ["fusion"], weight=checked_weight(weight))
+    add_actions(table, execs, mqtt, webhook)
     heard: list[Words] = []
     outcome = run_graph(
         table,

@@ -14,6 +14,15 @@ def command(
     model: Annotated[str | None, Option("--model", "-m", help="Use this model instead.")] = None,
     host: Annotated[str | None, Option(help="Start only this host's nodes.")] = None,
     ray: options.Ray = None,
+    grammar: options.Grammar = None,
+    lexicon: options.Lexicon = None,
+    wake: options.Wake = None,
+    min_confidence: options.MinConfidence = None,
+    pause: options.Pause = None,
+    muted: options.Muted = False,
+    execs: options.Exec = None,
+    mqtt: options.Mqtt = None,
+    webhook: options.Webhook = None,
     record: options.Record = None,
     record_from: options.RecordFrom = "capture",
     monitor: options.Monitor = False,
@@ -22,6 +31,7 @@ def command(
     """Run the nodes of a graph file."""
     from lipbus.console.graphs import run_graph
     from lipbus.launch.graph import Graph, read_graph
+    from lipbus.launch.standard import add_actions, set_decoders, set_on
     from lipbus.launch.supervisor import Supervisor
     from lipbus.models.model_file import find_model
 
@@ -31,6 +41,9 @@ def command(
     host = host and host.strip().lower()
     if model:
         table["model"] = str(find_model(model, Path()).absolute())
+    set_decoders(table, grammar, lexicon, wake, min_confidence, pause)
+    set_on(table, ["decoder"], muted=muted or None)
+    add_actions(table, execs, mqtt, webhook, folder, host)
     if check:
         with Supervisor(Graph(table, folder), host) as supervisor:
             print(f"{printable(graph)}: {len(supervisor.graph.members)} nodes, no problem found")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
+from lipbus.api.defaults import DEFAULT_MODEL
 from lipbus.commands import options
 from lipbus.models.base.errors import InputError
 
@@ -22,11 +23,15 @@ Subtitles = Annotated[
 
 def command(
     files: Annotated[list[str], Argument(help="Media files or pipes; - is the standard input.")],
-    model: options.Model,
+    model: options.Model = DEFAULT_MODEL,
     modality: options.Modality = "both",
     no_reject: options.NoReject = False,
     as_json: options.Json = False,
     grammar: options.Grammar = None,
+    lexicon: options.Lexicon = None,
+    wake: options.Wake = None,
+    min_confidence: options.MinConfidence = None,
+    pause: options.Pause = None,
     weight: options.Weight = None,
     srt: Subtitles = None,
     vtt: Subtitles = None,
@@ -52,6 +57,10 @@ def command(
         modality=modality if rate is None else "audio",
         reject=not no_reject,
         weight=checked_weight(weight),
+        lexicon=lexicon,
+        wake=wake or "",
+        min_confidence=min_confidence,
+        pause=pause,
     )
     subtitles = [
         *([(output.srt, _subtitle_paths(srt, files, "srt"))] if srt else []),

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from lipbus.console.output import event_of, show
+from lipbus.console.output import listening_for, show
 from lipbus.launch.graph import Graph
 from lipbus.launch.processes import on_ending_signals
 from lipbus.launch.standard import add_recorder
@@ -15,6 +15,8 @@ from lipbus.launch.supervisor import Supervisor
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.settings import Table
 from lipbus.models.model_file import load_model
+from lipbus.nodes.decoder import Decoder
+from lipbus.nodes.words import event_of
 from lipbus.protocol.messages import Words
 
 log = logging.getLogger("lipbus")
@@ -38,12 +40,13 @@ def run_graph(
     host: str | None = None,
     ray: str | None = None,
     on_words: Callable[[Words], None] | None = None,
+    says_grammar: bool = False,
 ) -> Outcome:
     if record:
         if "model" not in table:
             raise InputError("recording needs a model; set `model` in the graph or give --model")
         model = load_model(str(table["model"]), folder)
-        add_recorder(table, folder, model, record, record_from, host)
+        add_recorder(table, folder, model, record, record_from, host, bool(ray))
     graph, outcome = Graph(table, folder), Outcome()
     with ExitStack() as stack:
         # Until the nodes run, a signal has only the graph's folder to clear away.
@@ -63,8 +66,16 @@ def run_graph(
             # The log would hide the secret in its path.
             print(f"lipbus: monitor at {address}", file=sys.stderr, flush=True)
 
+        def on_ready() -> None:
+            log.info("ready: %s", supervisor.roll_call() or "elsewhere")
+            for node in (member.node for member in graph.members.values()):
+                if says_grammar and isinstance(node, Decoder):
+                    log.info("%s", listening_for(node.search.grammar, node.search.wake))
+                    if node.muted:
+                        log.info("muted until `lipbus topic unmute`")
+
         supervisor.stop_on_signals()
-        for message in run(lambda: log.info("ready: %s", supervisor.roll_call() or "elsewhere")):
+        for message in run(on_ready):
             if isinstance(message, Words):
                 show(event_of(message), as_json)
                 if on_words:

@@ -1,25 +1,30 @@
 """Events as lines for people, as JSON, and as subtitles."""
 
 import html
-import json
 import sys
-from collections.abc import Iterable
-
-import msgspec
+from collections.abc import Iterable, Sequence
 
 from lipbus.models.base.errors import printable
 from lipbus.models.base.ticks import Event
-from lipbus.protocol.messages import Words
+from lipbus.models.language.grammar import Grammar
+from lipbus.nodes.words import to_json
+
+EXAMPLES = 5
 
 
-def event_of(words: Words) -> Event:
-    fields = msgspec.to_builtins(words) | {"type": words.status, "source": words.stream}
-    return msgspec.convert(fields, Event)
+def listening_for(grammar: Grammar, wake: Sequence[str]) -> str:
+    """A few lines that tell a user what to say."""
+    count = grammar.n_sentences
+    examples = grammar.examples(count if count and count <= 2 * EXAMPLES else EXAMPLES)
+    amount = "many sentences" if count is None else f"{count:,} sentence{'s' * (count != 1)}"
+    after = f" after {' '.join(wake)!r}" if wake else ""
+    heading = f"listening for {amount}{after}{'' if len(examples) == count else ', such as'}:"
+    return "\n  ".join([heading, *map(" ".join, examples)])
 
 
 def show(event: Event, as_json: bool) -> None:
     if as_json:
-        print(json.dumps(msgspec.to_builtins(event)), flush=True)
+        print(to_json(event), flush=True)
         return
     clear = "\r\x1b[K" if sys.stdout.isatty() else ""
     if event.type == "partial":

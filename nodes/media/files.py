@@ -21,6 +21,11 @@ from lipbus.nodes.media.frames import check_size
 from lipbus.nodes.media.tracks import TrackChooser
 
 
+def lacking(modality: Modality, name: str) -> InputError:
+    stream = "sound" if modality == "audio" else "video"
+    return InputError(f"{name} holds no {stream}, which is all that the model is set to use")
+
+
 class Reader:
     """One pass through a file or a pipe. None for `path` is the standard input."""
 

@@ -1,0 +1,3 @@
+"""Defaults that the API and the command share."""
+
+DEFAULT_MODEL = "english"

@@ -1,0 +1,1 @@
+"""`lipbus serve`: recognition as a service for other programs."""

@@ -1,0 +1,1 @@
+"""Nodes that act on commands. docs/actions.md describes them."""
