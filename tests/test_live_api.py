@@ -1,6 +1,7 @@
 """The API's iterators over live devices, each in a program of its own."""
 
 import json
+import signal
 import sys
 import time
 
@@ -9,7 +10,7 @@ from stage import Camera
 from support import TALKER_MODEL, Running
 
 START = """
-import asyncio, contextlib, dataclasses, json, sys, threading, lipbus
+import asyncio, contextlib, dataclasses, json, signal, sys, threading, lipbus
 recognizer = lipbus.load(sys.argv[1])
 devices = json.loads(sys.argv[2])
 def is_final(event):
@@ -29,6 +30,13 @@ async def main():
             if is_final(event):
                 break
 asyncio.run(main())
+"""
+MUTED = """
+heard = recognizer.listen(**devices)
+heard.mute()
+signal.signal(signal.SIGUSR1, lambda *_: heard.unmute())
+next(filter(is_final, heard))
+heard.close()
 """
 END = """
 assert not [thread for thread in threading.enumerate() if thread.name.startswith("lipbus")]
@@ -60,3 +68,14 @@ def test_a_command_is_heard_and_seen_and_the_devices_are_let_go(microphone, spok
 def test_a_named_device_that_does_not_open_is_an_input_error(microphone, loop):
     with listening(loop, microphone, camera="none", microphone="nothing") as program:
         program.logged("InputError: there is no microphone 'nothing'")
+
+
+def test_what_is_said_while_muted_gives_no_event(microphone, spoken):
+    with listening(MUTED, microphone, camera="none") as program:
+        program.logged("ready")
+        time.sleep(4)
+        microphone.play(spoken[0][1])
+        program.process.send_signal(signal.SIGUSR1)
+        microphone.play(spoken[1][1])
+        assert program.next_final()["text"] == "start pump"
+        assert program.finish() == 0
