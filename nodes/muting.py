@@ -44,7 +44,7 @@ class Muting:
 
     def __init__(self, scratch: Path, name: str, is_muted: bool, planned: Iterable[Mute]) -> None:
         self._journal, self._kept = scratch / f"{name}{JOURNAL}", scratch / f"{name}.muted"
-        self.is_muted = self._kept.read_bytes() == b"1" if self._kept.exists() else is_muted
+        self.is_muted = self._kept.read_bytes() != b"0" if self._kept.exists() else is_muted
         self._streams: dict[Key, tuple[Decoder, int]] = {}
         """Each stream's decoder, and the time of its latest tick."""
         self._planned: dict[Key, deque[Mute]] = defaultdict(deque)

@@ -92,11 +92,9 @@ def test_a_choice_that_cannot_work_is_refused(choices):
         api.load(TALKER_MODEL, **choices)
 
 
-def test_commands_and_graph_files_make_the_same_choices(tmp_path, model):
+def test_commands_and_graph_files_make_the_same_choices(tmp_path):
     write_clip(tmp_path / "a.mkv", speech("stop pump", 2, "drill saw", "start fan", 2), [])
-    units = model.units
-    (way, *_) = units.spellings["fan"]
-    (tmp_path / "words").write_text(f"blower {' '.join(way)}")
+    (tmp_path / "words").write_text("blower FAN")  # This model's units are whole words.
     (tmp_path / "grammar").write_text("start blower\nstop pump")
     choices = {"grammar": "grammar", "lexicon": "words", "wake": "drill saw"}
     choices |= {"min_confidence": 0.01, "pause": 0.6}
