@@ -3,7 +3,9 @@ from support import ROOT, TALKER_MODEL, events, graph_text, lipbus, playing, tex
 
 from lipbus.launch.checks import check
 from lipbus.launch.graph import SHIPPED, Graph, read_graph
+from lipbus.launch.ray_cluster import _orders
 from lipbus.models.base.errors import InputError
+from lipbus.models.language.grammar import Grammar
 
 GOOD = graph_text('files = ["a.mp4"]')
 
@@ -90,3 +92,18 @@ def test_several_streams_share_nodes_without_mixing(tmp_path, clips, said):
     heard = events("run", tmp_path / "graph.toml", "-m", TALKER_MODEL)
     assert texts(each for each in heard if each["source"] == "bench") == said[:4]
     assert texts(each for each in heard if each["source"] == "door") == said[4:]
+
+
+def test_ray_hosts_get_a_grammars_lists_and_the_lexicon(tmp_path):
+    (tmp_path / "slots").mkdir()
+    (tmp_path / "slots" / "machines").write_text("blower")
+    (tmp_path / "grammar").write_text("start $machines")
+    (tmp_path / "words").write_text("blower FAN")
+    (tmp_path / "g.toml").write_text(graph_text("", 'grammar = "grammar"\nlexicon = "words"'))
+    orders = _orders(Graph(*read_graph(tmp_path / "g.toml")), b"")
+    decoder = orders.table["nodes"]["decoder"]
+    grammar, lexicon = (
+        orders.files[decoder[key].removeprefix("{sent}/")] for key in ("grammar", "lexicon")
+    )
+    assert Grammar(grammar.decode()).words == ["blower", "start"]
+    assert lexicon == b"blower FAN"

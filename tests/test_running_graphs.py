@@ -269,5 +269,13 @@ def test_a_host_with_another_model_refuses_to_join(tmp_path, clips, said, free_p
         device.logged("waiting for")
         log = lipbus("run", graph, "--host", "b", "-m", "digits", status=1).stderr
         assert "host a has another model" in log
-        assert texts(events("run", graph, "--host", "b")) == said[:1]
+        assert (
+            "nothing to act on"
+            in lipbus("run", graph, "--host", "a", "--exec", ":", status=1).stderr
+        )
+        assert (
+            texts(events("run", graph, "--host", "b", "--exec", "cat >done", cwd=tmp_path))
+            == said[:1]
+        )
+        assert json.loads((tmp_path / "done").read_text())["text"] == said[0]
         assert device.finish() == 0
