@@ -1,90 +1,86 @@
-"""Serves the page from a low-priority process that reads only the nodes' taps.
+"""The supervising process's part: it keeps the journal, and keeps the page's process alive."""
 
-It listens on loopback, under a path that holds a secret, and answers only requests addressed to
-loopback. So neither another machine, another user nor another web page can read it.
-"""
-
-import os
+import ctypes
+import logging
 import secrets
+import tempfile
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from socket import create_server, socket
-from urllib.parse import parse_qs, urlsplit
+from socket import create_server
 
-from lipbus.launch.processes import become_child, start
+from msgspec.structs import replace
+
+from lipbus.launch.processes import PROCESSES, start
 from lipbus.launch.running import Listing, watch
+from lipbus.models.base.errors import fit_to_show
 from lipbus.models.model import Model
-from lipbus.monitor.state import State
+from lipbus.monitor.journal import Ending, Heard, Journal, NoticeHandler
+from lipbus.monitor.process import Job, serve
+from lipbus.monitor.state import word_sources
+from lipbus.monitor.streams import Layout
+from lipbus.protocol.messages import Words
 
-FILES = {"": ("page.html", "text/html"), "page.js": ("page.js", "text/javascript")}
-HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self'; "
-    "style-src 'unsafe-inline'; frame-ancestors 'none'",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
-    "Cache-Control": "no-store",
-}
+RESTART_EVERY_SECONDS = 1.0
+FAREWELL_SECONDS = 1.5
+"""The longest that the end of a run waits for open pages to hear of it."""
+
+log = logging.getLogger("lipbus")
 
 
 @contextmanager
 def serving(listing: Listing, model: Model | None) -> Iterator[str]:
-    """The page's address."""
-    rows: dict[str, list[int]] = {}
-    for unit, symbol in enumerate(model.units.symbols if model else []):
-        rows.setdefault(symbol, []).append(unit)
-    secret = secrets.token_urlsafe(12)
-    with create_server(("127.0.0.1", 0)) as listener:
-        process = start(_serve, "monitor", listener, secret, listing, rows)
-        port = listener.getsockname()[1]
-    try:
-        yield f"http://127.0.0.1:{port}/{secret}/"
-    finally:
-        process.kill()
-        process.join()
+    """The page's address, which stays the same if its process has to be restarted."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lipbus-monitor-")))
+        listener = stack.enter_context(create_server(("127.0.0.1", 0)))
+        secret, pulse = secrets.token_urlsafe(12), PROCESSES.RawValue(ctypes.c_double)
+        handler = NoticeHandler(Journal(folder))
+        log.addHandler(handler)
+        stack.callback(log.removeHandler, handler)
+        stack.enter_context(Keeper(Job(listener, secret, folder, listing, Layout.of(model), pulse)))
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}/{secret}/"
 
 
-def _serve(listener: socket, secret: str, listing: Listing, rows: dict[str, list[int]]) -> None:
-    become_child("monitor")
-    os.nice(10)
-    state, lock = State(listing.nodes, rows), threading.Lock()
+class Keeper:
+    """A thread that goes on noting the words while the page's process is frozen or dead."""
 
-    class Handler(BaseHTTPRequestHandler):
-        timeout = 10
+    def __init__(self, job: Job) -> None:
+        self._job, self._journal = job, Journal(job.folder)
+        self._taps = watch(word_sources(job.listing.nodes))
+        self._thread = threading.Thread(target=self._keep, daemon=True)
+        self._stop_at = float("inf")
 
-        def do_GET(self) -> None:
-            url, host = urlsplit(self.path), self.headers.get("Host", "").rpartition(":")[0]
-            given, _, name = url.path.removeprefix("/").partition("/")
-            is_own = secrets.compare_digest(given.encode(), secret.encode())
-            if not is_own or host not in ("127.0.0.1", "localhost"):
-                self.send_error(403, "Open the address that lipbus printed")
-            elif name == "state":
-                with lock:
-                    body = state.as_json(parse_qs(url.query).get("stream", [""])[0])
-                self._send(body, "application/json")
-            elif name in FILES:
-                self._send(Path(__file__).with_name(FILES[name][0]).read_bytes(), FILES[name][1])
-            else:
-                self.send_error(404)
+    def __enter__(self) -> None:
+        self._start()
+        self._note()  # It opens the sockets, which a thread must not be doing as a node is forked.
+        self._thread.start()
 
-        def _send(self, body: bytes, kind: str) -> None:
-            self.send_response(200)
-            for header, value in (HEADERS | {"Content-Type": f"{kind}; charset=utf-8"}).items():
-                self.send_header(header, value)
-            with suppress(ConnectionError):
-                self.end_headers()
-                self.wfile.write(body)
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._stop_at = time.monotonic() + 0.1  # The last words may be on their way.
+        self._thread.join()
+        reason = fit_to_show(str(error)) if isinstance(error, Exception) else ""
+        self._journal.write(Ending(error=reason))
+        self._process.join(FAREWELL_SECONDS)
+        self._process.kill()
+        self._process.join()
 
-        def log_message(self, *_: object) -> None:
-            pass
+    def _start(self) -> None:
+        self._job.pulse.value = self._started = time.monotonic()
+        self._process = start(serve, "monitor", self._job)
 
-    server = ThreadingHTTPServer(listener.getsockname(), Handler, bind_and_activate=False)
-    server.socket = listener
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    for seen in watch(listing.nodes, statuses_only=("picture", "sound")):
-        if seen:
-            with lock:
-                state.add(*seen)
+    def _note(self) -> None:
+        _, message = next(self._taps) or (None, None)
+        if isinstance(message, Words) and message.status != "partial":
+            self._journal.write(Heard(words=replace(message, words=[])))
+
+    def _keep(self) -> None:
+        while (now := time.monotonic()) < self._stop_at:
+            self._job.pulse.value = now
+            if not self._process.is_alive() and now > self._started + RESTART_EVERY_SECONDS:
+                log.warning("the monitor had stopped; starting it again")
+                self._start()
+            self._note()
+        del self._taps  # Closes its sockets.

@@ -1,89 +1,90 @@
-"""The last few seconds of a graph, as the page shows them."""
+"""Everything that the page shows of a running graph. Any thread may use it."""
 
-import base64
+import ctypes
+import math
+import secrets
+import threading
 import time
-from collections import OrderedDict, deque
+from collections import defaultdict, deque
 from typing import Any
 
-import msgspec
-import numpy as np
-
 from lipbus.launch.running import ListedNode
-from lipbus.protocol import messages
+from lipbus.monitor.health import SILENT_SECONDS, NodeHealth, restarted_node
+from lipbus.monitor.journal import Ending, Entry, Heard, Notice
+from lipbus.monitor.streams import Layout, Streams
+from lipbus.protocol.messages import Message, Status, Words
 
-KEPT_TICKS, KEPT_RESULTS, KEPT_STREAMS = 180, 8, 64
-SILENT_SECONDS = 2.5
+KEPT_ENTRIES = 1000
+"""Of commands, of rejections and of notices, so that one kind cannot crowd out another."""
 
 
-class StreamState:
-    def __init__(self) -> None:
-        self.mouth: dict[str, Any] | None = None
-        self.partial = ""
-        self.results: deque[dict[str, Any]] = deque(maxlen=KEPT_RESULTS)
-        self.series: dict[str, deque[tuple[float, Any]]] = {
-            name: deque(maxlen=KEPT_TICKS) for name in ("level", "audio", "video", "weight")
-        }
+def word_sources(nodes: list[ListedNode]) -> list[ListedNode]:
+    """The decoders if there are any, since the nodes below them would repeat their words."""
+    speakers = [node for node in nodes if node.carries == "words"]
+    return [node for node in speakers if node.kind == "decoder"] or speakers
 
 
 class State:
-    """`rows` are the words that posteriors are summed into, each with its units."""
-
-    def __init__(self, nodes: list[ListedNode], rows: dict[str, list[int]]) -> None:
-        self._nodes, self._rows = nodes, list(rows)
-        self._sums = np.zeros(
-            (1 + max((max(u) for u in rows.values()), default=0), len(rows)), np.float32
+    def __init__(self, nodes: list[ListedNode], layout: Layout, pulse: ctypes.c_double) -> None:
+        self.ending: Ending | None = None
+        self._layout, self._pulse, self._lock = layout, pulse, threading.Lock()
+        self._health = {node.name: NodeHealth(node) for node in nodes}
+        self._word_sources = word_sources(nodes)
+        self._streams = Streams(layout.symbols)
+        self._entries: dict[str, deque[tuple[int, Entry]]] = defaultdict(
+            lambda: deque(maxlen=KEPT_ENTRIES)
         )
-        for column, units in enumerate(rows.values()):
-            self._sums[units, column] = 1
-        self._statuses: dict[str, tuple[float, messages.Status]] = {}
-        self._streams: OrderedDict[str, StreamState] = OrderedDict()
+        self._n_entries, self._viewed_at = 0, -math.inf
+        self._instance = secrets.token_hex(4)
 
-    def add(self, node: ListedNode, message: messages.Message) -> None:
-        if isinstance(message, messages.Status):
-            self._statuses[node.name] = time.monotonic(), message
-            return
-        if isinstance(message, messages.End):
-            return
-        stream = self._streams.setdefault(message.stream, StreamState())
-        if len(self._streams) > KEPT_STREAMS:
-            self._streams.popitem(last=False)
-        seconds = message.time_ns / 1e9
-        match message:
-            case messages.Picture(pixels=pixels):
-                stream.mouth = {"size": len(pixels), "pixels": _text(pixels), "time": seconds}
-            case messages.Features(level=level):
-                stream.series["level"].append((seconds, round(level, 1)))
-            case messages.Posteriors(modality=modality, log_posteriors=logs) if logs is not None:
-                shares = np.exp(logs) @ self._sums if len(logs) == len(self._sums) else np.exp(logs)
-                stream.series[modality].append((seconds, _text(np.sqrt(shares.clip(0, 1)) * 255)))
-            case messages.Likelihoods(audio_weight=weight):
-                stream.series["weight"].append((seconds, round(weight, 2)))
-            case messages.Words(status=status, text=text):
-                stream.partial = text if status == "partial" else ""
-                if status != "partial":
-                    stream.results.appendleft(msgspec.to_builtins(message))
+    @property
+    def is_watched(self) -> bool:
+        return time.monotonic() < self._viewed_at + SILENT_SECONDS
 
-    def as_json(self, chosen: str) -> bytes:
-        """With the detail of one stream: the chosen one, or else the newest."""
-        name = chosen if chosen in self._streams else next(reversed(self._streams), "")
-        stream, nodes = self._streams.get(name, StreamState()), []
-        for node in self._nodes:
-            heard, status = self._statuses.get(node.name, (-SILENT_SECONDS, None))
-            is_alive = time.monotonic() - heard < SILENT_SECONDS
-            nodes.append({"name": node.name, "alive": is_alive, "status": status})
-        return msgspec.json.encode(
-            {
-                "nodes": nodes,
-                "rows": self._rows,
-                "streams": list(self._streams),
-                "stream": name,
-                "mouth": stream.mouth,
-                "partial": stream.partial,
-                "results": list(stream.results),
-                "series": {key: list(values) for key, values in stream.series.items()},
+    def add_message(self, node: ListedNode, message: Message) -> None:
+        with self._lock:
+            if isinstance(message, Status):
+                self._health[node.name].add_status(message)
+            elif not isinstance(message, Words) or node in self._word_sources:
+                self._streams.add(message)
+
+    def add_entries(self, entries: list[Entry]) -> None:
+        with self._lock:
+            for entry in entries:
+                if isinstance(entry, Ending):
+                    self.ending = entry
+                    continue
+                if isinstance(entry, Notice) and (name := restarted_node(entry, [*self._health])):
+                    self._health[name].add_restart(entry)
+                kind = entry.words.status if isinstance(entry, Heard) else "notice"
+                self._entries[kind].append((self._n_entries, entry))
+                self._n_entries += 1
+
+    def view(self, source: str, cursor: str) -> dict[str, Any]:
+        """With the detail of one source, and the entries since the view that gave `cursor`."""
+        instance, _, count = cursor.partition("-")
+        first = int(count) if instance == self._instance else 0
+        with self._lock:
+            self._viewed_at = time.monotonic()
+            health = self._health.values()
+            decoders = [each for each in health if each.node.kind == "decoder"]
+            statuses = [each.status for each in decoders if each.status]
+            new = {n: entry for kept in self._entries.values() for n, entry in kept if n >= first}
+            return {
+                "time": time.time(),
+                "ending": self.ending,
+                "isSuspended": time.monotonic() > self._pulse.value + SILENT_SECONDS,
+                "problems": [each.problem for each in health if each.problem],
+                "nodes": [each.view() for each in health],
+                "hasDecoder": bool(decoders),
+                "isMuted": bool(statuses) and all(status.muted for status in statuses),
+                "grammarHash": " ".join(status.grammar_hash for status in statuses),
+                "hasLips": self._layout.has_lips,
+                "rows": self._streams.rows,
+                "playing": self._streams.playing(),
+                "stream": self._streams.view(source),
+                "entries": [new[number] for number in sorted(new)],
+                "areAllEntries": instance != self._instance,
+                "keptEntries": KEPT_ENTRIES,
+                "cursor": f"{self._instance}-{self._n_entries}",
             }
-        )
-
-
-def _text(array: messages.Array) -> str:
-    return base64.b64encode(array.astype(np.uint8).tobytes()).decode()
