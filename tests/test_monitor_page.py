@@ -14,10 +14,12 @@ from contextlib import closing, contextmanager, suppress
 import numpy as np
 import psutil
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect, sync_playwright
 from stage import Camera, Microphone
 from support import TALKER_MODEL, Running, finals, need, need_programs, playing, wait_until
 
+from lipbus.models.model_file import save_model
 from lipbus.nodes.media.writer import write_clip
 
 expect.set_options(timeout=30_000)
@@ -61,7 +63,7 @@ def commands(page):
 
 
 def inked(page):
-    return set(page.locator("canvas").evaluate_all(INKED))
+    return set(page.locator("canvas:visible").evaluate_all(INKED))
 
 
 def node(page, name):
@@ -191,6 +193,16 @@ def test_two_rooms_are_muted_given_a_grammar_and_outlast_faults(browser, clips, 
         assert run.finish() == 1
         assert_looks_dead(page, "giving up on decoder")
         assert node(page, "decoder")[4] == "5"
+
+
+def test_a_model_without_lips_has_only_the_sound_s_charts(browser, model, tmp_path):
+    save_model(replace(model, video=None), lipless := tmp_path / "lipless.lipbus")
+    write_clip(sound := tmp_path / "hiss.mkv", HISS[: 60 * 16000], [])
+    with monitored(browser, "replay", sound, "-m", lipless, "--modality", "audio") as (_, page):
+        wait_until(lambda: inked(page) == {"level", "audio"})
+        expect(page.locator("canvas:visible")).to_have_count(2)
+        expect(page.locator("#face")).to_contain_text("It has learnt no lips")
+        expect(page.locator("#condition")).to_have_text("No faults now.")
 
 
 def fill_with_hiss(microphone):
