@@ -14,8 +14,8 @@ from lipbus.models.base.errors import GraphError, InputError, fit_to_show
 from lipbus.protocol.errors import RecordingError
 
 COMMANDS = [
-    "demo", "doctor", "enroll", "listen", "adapt", "manifest", "train", "transcribe", "replay",
-    "eval", "paper", "run", "serve", "keys", "topic", "info",
+    "demo", "doctor", "enroll", "listen", "adapt", "manifest", "train", "pretrain", "transcribe",
+    "replay", "eval", "paper", "run", "serve", "keys", "topic", "info",
 ]  # fmt: skip
 
 

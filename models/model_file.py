@@ -93,6 +93,12 @@ def load_model(name: str | Path, folder: Path = Path()) -> Model:
     return model
 
 
+def format_of(path: Path) -> int:
+    """That of a file which `load_model` opens."""
+    with zipfile.ZipFile(path) as archive:
+        return msgspec.json.decode(archive.read("model.json"), type=_Header).version
+
+
 def _refusal(path: Path, error: Exception) -> InputError:
     if isinstance(error, InputError):
         return InputError(f"{path}: {error}")

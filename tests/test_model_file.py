@@ -124,8 +124,8 @@ def test_a_failed_write_leaves_the_old_file_whole(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
-@pytest.mark.parametrize("name", ["digits", "grid"])
+@pytest.mark.parametrize("name", ["english", "digits", "grid"])
 def test_a_bundled_model_is_small_and_has_a_card(name):
-    assert load_model(name).modalities == {"audio", "video"}
-    assert (BUNDLED / f"{name}.lipbus").stat().st_size < 5_000_000
+    assert load_model(name).modalities == ({"audio"} if name == "english" else {"audio", "video"})
+    assert (BUNDLED / f"{name}.lipbus").stat().st_size < 12_000_000
     assert "rebuild" in (BUNDLED / f"{name}.md").read_text().lower()

@@ -23,7 +23,7 @@ Side = Annotated[int, Meta(ge=2, le=42)]
 class SoundSettings(Struct, frozen=True):
     """A recipe's `[sound]`."""
 
-    features: str = "spectrum"
+    features: str = "english"
 
 
 class LipSettings(Struct, frozen=True):

@@ -41,6 +41,8 @@ SYMBOLS = {
     "°": ("degrees", "degree"),
     ".": ("point", "dot"),
 }
+UNLISTED = {"at": "ah t", "and": "ah n", "of": "ah", "you": "y ah", "z": "z eh d"}
+"""Common ways that the word list lacks: the weak forms of fluent speech, and "zed"."""
 CURRENCIES = {"$": ("dollars", "dollar"), "£": ("pounds", "pound"), "€": ("euros", "euro")}
 PIECE = re.compile(rf"{FIGURE.pattern}|(?P<letters>[a-z][a-z']*)|.")
 
@@ -62,7 +64,7 @@ class Dictionary(Struct, frozen=True, dict=True):
         if not 0 < len(word) <= MAX_WORD_CHARACTERS:
             return []
         if listed := self._listed(word):
-            return listed
+            return listed + ([tuple(UNLISTED[word].split())] if word in UNLISTED else [])
         if word[0] in CURRENCIES:
             word = word[1:] + word[0]  # It is written first, and said last.
         pieces = list(PIECE.finditer(word))

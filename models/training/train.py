@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
-from threadpoolctl import threadpool_limits
 
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.threads import one_thread
@@ -54,13 +53,19 @@ def train(
     grammar = grammar or phrase_list([take.words for take in takes])
     pretrained = load_bundled(PRETRAINED) if recipe.sound.features == PRETRAINED else None
     takes, front_ends = _usable(takes, new_front_ends(recipe, pretrained))
+    phonemes = (
+        pretrained.streams["audio"].phonemes if pretrained and "audio" in front_ends else None
+    )
     takes, lag = with_offset_removed(takes, roi)
     scarcity = Scarcity.of(takes) if recipe.training.augment else Scarcity()
     given, recipe = recipe, scarcity.broadened(recipe)
 
     progress("Aligning the transcripts")
-    with one_thread(), threadpool_limits(threads):
-        units, labels, front_ends = label(takes, recipe, front_ends, lexicon, grammar, seed)
+    # On a busy machine, threads would wait on each other at every small product.
+    with one_thread():
+        units, labels, front_ends = label(
+            takes, recipe, front_ends, lexicon, grammar, seed, phonemes
+        )
     Search(units, grammar, SearchSettings())  # A grammar that cannot work is refused early.
 
     groups = {modality: [front_end] for modality, front_end in front_ends.items()}
@@ -75,13 +80,9 @@ def train(
     def fit(modality: Modality, augmenter: Augmenter) -> Fits:
         step = partial(tasks.step, modality)
         examples = Examples(augmenter, groups[modality], takes, labels, step)
-        phonemes = (
-            pretrained.audio
-            if pretrained and len(groups[modality]) == 1 and modality == "audio"
-            else None
-        )
+        lent = phonemes if [each.modality for each in groups[modality]] == ["audio"] else None
         return fit_with_trials(
-            examples, units.symbols, [fold.left_out for fold in folds], phonemes, step
+            examples, units.symbols, [fold.left_out for fold in folds], lent, step
         )
 
     augmenters = [Augmenter(recipe, each, bank, scarcity) for each in random.spawn(len(groups))]
@@ -143,5 +144,5 @@ def _decoder(pretrained: Model | None, sound: Fits | None) -> DecoderModel:
     check = pretrained and pretrained.decoder.rejector.phonemes
     if not (pretrained and check and sound) or sound.phonemes_of_units is None:
         return DecoderModel()
-    rejector = Rejector(phonemes=replace(check, expected=sound.phonemes_of_units))
+    rejector = Rejector(phonemes=replace(check, expected=sound.phonemes_of_units, suffices=False))
     return DecoderModel(endpointer=pretrained.decoder.endpointer, rejector=rejector)

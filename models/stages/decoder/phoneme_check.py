@@ -17,17 +17,30 @@ from lipbus.models.stages.decoder.search import Path
 from lipbus.models.stages.decoder.trail import Tick, Trail
 
 
-class PhonemeCues(NamedTuple):
+class WholeCues(NamedTuple):
     """A gap is how far the sentence's phoneme falls short of the likeliest one, at one tick."""
 
-    mean_gap: float
-    worst_gap: float
-    """The mean over the worst few ticks in a row."""
-    worst_word_gap: float
-    sureness: float
-    """The mean log posterior of the likeliest phoneme. Mere noise fits anything."""
+    tick_gap: float
+    phoneme_gap: float
+    """The mean over its phonemes, each at its best tick."""
+    likelihood: float
+    """Its phonemes' mean scaled log likelihood. Mere noise leaves no gap, but favours nothing."""
     length: float
     """The logarithm of the number of ticks. Other talk often holds a short command by chance."""
+
+
+class PartCues(NamedTuple):
+    """A word's gaps or scaled log likelihoods are summed, over the root of its length."""
+
+    worst_word_gap: float
+    """Against the sentence's own mean gap, which an accent or a room widens throughout."""
+    worst_word_likelihood: float
+    worst_run: float
+    """Less the root of the most log likelihood that any run of ticks lost."""
+    vagueness: float
+    """Less the mean log posterior of the likeliest phoneme. In noise every word fits less well."""
+    length: float
+    """A long sentence has more places to be unclear in."""
 
 
 class Neighbours(NamedTuple):
@@ -35,6 +48,8 @@ class Neighbours(NamedTuple):
 
     before: float
     after: float
+    lately: float
+    """In all the time that the room is judged by."""
 
 
 class PhonemeCheck(Struct, frozen=True):
@@ -42,9 +57,10 @@ class PhonemeCheck(Struct, frozen=True):
     """Units by phoneme states: how well each state stands for each unit, from 0 to 1."""
     log_priors: Stored
     """The phoneme states'."""
-    said: Logistic = Logistic()
-    """On `PhonemeCues`: whether the sentence is what was said."""
-    worst_ticks: int = 6
+    whole: Logistic = Logistic()
+    """On `WholeCues`: whether this sentence was said, rather than something quite different."""
+    parts: Logistic = Logistic()
+    """On `PartCues`: whether it was said, rather than the same with another word in it."""
     most_gap: float = 12.0
     near_ticks: int = 10
     """Speech this close to a sentence is part of the same utterance."""
@@ -53,49 +69,81 @@ class PhonemeCheck(Struct, frozen=True):
     room_ticks: int = 60
     """The room is judged by this long before. If it was `room_margin` decibels quieter than the
     sentence, what is no louder than the room is a television or other people."""
-    room_margin: float = 5.0
+    room_margin: float = 6.5
+    talk_ticks: float = 12.0
+    talk_cost: float = 4.0
+    """So many ticks of talk lately lower the log odds by this much: it may be a pause in talk."""
     faintest: float = 28.0
     """A sound this many decibels below the sentence's loudest is not the same voice."""
-    trusted_weights: tuple[float, float] = (0.35, 0.65)
+    trusted_weights: tuple[float, float] = (0.35, 0.55)
     """The check counts for nothing at the first weight of the sound, and in full at the second."""
+    trusted_vagueness: tuple[float, float] = (0.45, 0.65)
+    """With lips in view it also fades between these, as other sounds blur the phonemes."""
+    speaking_motion: float = 1.5
+    """Lips in view speak when they move this many times as much as still ones."""
+    suffices: bool = False
+    """Whether, as far as it is trusted, it stands in for the rejector's other regressions."""
+
+    def __post_init__(self) -> None:
+        self.whole.check(WholeCues)
+        self.parts.check(PartCues)
 
     def trust(self, evidence: Evidence) -> float:
         weight = sum(tick.audio_weight for _, tick in evidence.spoken) / len(evidence.spoken)
-        is_heard = any(tick.phonemes is not None for _, tick in evidence.spoken)
-        return float(np.interp(weight, self.trusted_weights, [0, 1])) if is_heard else 0.0
+        if all(tick.phonemes is None for _, tick in evidence.spoken):
+            return 0.0
+        trust = np.interp(weight, self.trusted_weights, [0, 1])
+        if evidence.motion is not None:
+            trust *= np.interp(self.cues(evidence)[1].vagueness, self.trusted_vagueness, [1, 0])
+        return float(trust)
 
-    def cues(self, evidence: Evidence) -> PhonemeCues:
-        units = [unit for unit, _ in evidence.spoken]
+    def cues(self, evidence: Evidence) -> tuple[WholeCues, PartCues]:
+        expected = self.expected[[unit for unit, _ in evidence.spoken]]
         posteriors = self._log_posteriors([tick for _, tick in evidence.spoken])
         scores = posteriors - self.log_priors
-        likelihoods = np.exp(scores - scores.max(axis=1, keepdims=True))
-        fits = (likelihoods * self.expected[units]).max(axis=1)
+        fits = (np.exp(scores - scores.max(axis=1, keepdims=True)) * expected).max(axis=1)
         gaps = np.log(fits + math.exp(-self.most_gap))
-        run = np.full(self.worst_ticks, 1 / self.worst_ticks)
-        ends = np.cumsum([span.stop - span.start for span in evidence.spans])
-        return PhonemeCues(
-            mean_gap=float(gaps.mean()),
-            worst_gap=float(np.convolve(gaps, run).min()),
-            worst_word_gap=min(float(word.mean()) for word in np.split(gaps, ends[:-1])),
-            sureness=float(posteriors.max(axis=1).mean()),
-            length=math.log(len(gaps)),
+        phonemes = np.flatnonzero(np.diff(expected, axis=0, prepend=-1).any(axis=1))
+        lengths = np.array([span.stop - span.start for span in evidence.spans])
+        likelihoods, length = gaps + scores.max(axis=1), math.log(len(gaps))
+        whole = WholeCues(
+            tick_gap=float(gaps.mean()),
+            phoneme_gap=float(np.maximum.reduceat(gaps, phonemes).mean()),
+            likelihood=float(likelihoods.mean()),
+            length=length,
         )
+        words = np.add.reduceat(
+            [gaps - gaps.mean(), likelihoods], lengths.cumsum() - lengths, axis=1
+        )
+        worst_gap, worst_likelihood = (words / np.sqrt(lengths)).min(axis=1).tolist()
+        totals = np.cumsum([0, *likelihoods])
+        vagueness = -float(posteriors.max(axis=1).mean())
+        lost = (np.maximum.accumulate(totals) - totals).max()
+        return whole, PartCues(worst_gap, worst_likelihood, -math.sqrt(lost), vagueness, length)
 
-    def neighbours(self, trail: Trail, path: Path) -> Neighbours:
+    def was_said(self, evidence: Evidence, neighbours: Neighbours) -> float:
+        whole, parts = self.cues(evidence)
+        doubt = self.talk_cost * min(neighbours.lately / self.talk_ticks, 1)
+        return self.whole(whole, -doubt) * self.parts(parts)
+
+    def neighbours(self, trail: Trail, path: Path, still_motion: float) -> Neighbours:
         first, last = path.spans[0].start, path.spans[-1].stop
         earlier, peak = trail.before(first), max(tick.level for tick in trail.ticks[first:last])
         room = [tick.level for tick in earlier[-self.room_ticks : -self.near_ticks]]
-        room_level = float(np.percentile(room, 90)) if room else SILENT_LEVEL
-        floor = peak - self.faintest
+        room_level = float(np.percentile(room, 98)) if room else SILENT_LEVEL
+        floor, least_motion = peak - self.faintest, self.speaking_motion * still_motion
         if room_level < peak - self.room_margin:
-            floor = max(floor, room_level + 3)
+            floor = max(floor, room_level + 1)
 
         def speech(ticks: Sequence[Tick]) -> float:
             loud = [tick for tick in ticks if tick.level > floor and trail.is_after_command(tick)]
-            return float(np.sum(1 - np.exp(self._log_posteriors(loud)[:, SILENCE])))
+            own = [tick for tick in loud if tick.motion is None or tick.motion >= least_motion]
+            return float(np.sum(1 - np.exp(self._log_posteriors(own)[:, SILENCE])))
 
         after = trail.ticks[last : len(trail.history)][: self.near_ticks]
-        return Neighbours(speech(earlier[-self.near_ticks :]), speech(after))
+        return Neighbours(
+            speech(earlier[-self.near_ticks :]), speech(after), speech(earlier[-self.room_ticks :])
+        )
 
     def _log_posteriors(self, ticks: Sequence[Tick]) -> Floats:
         """Ticks by phoneme states. A tick without sound is silence."""

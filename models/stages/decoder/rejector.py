@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from lipbus.models.stages.decoder.cues import CueLimits, Evidence, SentenceCues, WordCues, gather
 from lipbus.models.stages.decoder.logistic import Logistic
-from lipbus.models.stages.decoder.phoneme_check import PhonemeCheck, PhonemeCues
+from lipbus.models.stages.decoder.phoneme_check import PhonemeCheck
 from lipbus.models.stages.decoder.search import Path
 from lipbus.models.stages.decoder.trail import Trail
 from lipbus.models.stages.decoder.viterbi import Tokens
@@ -54,8 +54,6 @@ class Rejector(Struct, frozen=True):
         self.without_lips.check(SentenceCues)
         self.with_lips.check(SentenceCues)
         self.word.check(WordCues)
-        if self.phonemes:
-            self.phonemes.said.check(PhonemeCues)
 
     def evidence(self, trail: Trail, history: Sequence[Tokens], path: Path) -> Evidence:
         return gather(trail, history, path, self.limits)
@@ -65,13 +63,13 @@ class Rejector(Struct, frozen=True):
         # Each way of not being a command, with the probability that it is not the case.
         chances, runs_on = {POOR_MATCH: sentence(evidence.sentence)}, False
         if self.phonemes and (trust := self.phonemes.trust(evidence)):
-            chances[OTHER_WORDS] = 1 - trust * (
-                1 - self.phonemes.said(self.phonemes.cues(evidence))
-            )
-            before, after = self.phonemes.neighbours(trail, path)
-            if trust * before > self.phonemes.most_neighbours:
+            near = self.phonemes.neighbours(trail, path, self.still_motion)
+            chances[OTHER_WORDS] = 1 - trust * (1 - self.phonemes.was_said(evidence, near))
+            if self.phonemes.suffices:
+                chances[POOR_MATCH] += trust * (1 - chances[POOR_MATCH])
+            if trust * near.before > self.phonemes.most_neighbours:
                 chances = {SPEECH_BEFORE: 0.0} | chances
-            runs_on = trust * after > self.phonemes.most_neighbours
+            runs_on = trust * near.after > self.phonemes.most_neighbours
         for _, start, stop in evidence.spans:
             if sum(tick.is_missing for tick in trail.ticks[start:stop]) > (stop - start) / 2:
                 chances[UNHEARD_WORD] = 0.0

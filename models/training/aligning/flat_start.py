@@ -19,6 +19,7 @@ from lipbus.models.frontends.front_end import Block, FrontEnd
 from lipbus.models.language.lexicon import Lexicon
 from lipbus.models.language.units import SILENCE, Units, new_units
 from lipbus.models.stages.classifier.decider import Projection
+from lipbus.models.stages.classifier.machine import Machine
 from lipbus.models.training.aligning.forced import Alignment, align, batches
 from lipbus.models.training.augmenting.scenes import PADDING
 from lipbus.models.training.data.table import Table, unit_means
@@ -62,14 +63,29 @@ def speech_span(clips: dict[Modality, Block]) -> range:
     return range(int(active.argmax()), len(active) - int(active[::-1].argmax()))
 
 
+def speech_odds(phonemes: Machine, clip: Block) -> Floats:
+    """Each tick's log odds of speech. Unlike loudness, they mark a word's faint edges too."""
+    rows = clip.features.astype(np.float32)
+    silence = np.exp(phonemes.log_posteriors(phonemes.decisions(rows))[:, SILENCE])
+    odds: Floats = np.log((1 - silence + 1e-9) / silence).clip(-SILENCE_BONUS, SILENCE_BONUS)
+    return odds * clip.present
+
+
 class Aligner:
+    """`phonemes` is an SVM on the sound's features, which knows speech when it hears it."""
+
     def __init__(
         self,
         takes: Sequence[Take],
         front_ends: Sequence[FrontEnd],
         plain: Sequence[dict[Modality, Block]],
+        phonemes: Machine | None = None,
     ) -> None:
         self._takes, self._spans = takes, [speech_span(each) for each in plain]
+        self._odds = [speech_odds(phonemes, each["audio"]) for each in plain] if phonemes else []
+        for index, odds in enumerate(self._odds):
+            if len(spoken := np.flatnonzero(odds > 0)) >= len(self._spans[index]) / 2:
+                self._spans[index] = range(spoken[0], spoken[-1] + 1)
         self._streams = []
         self._modalities = [front_end.modality for front_end in front_ends]
         for front_end in front_ends:
@@ -167,6 +183,8 @@ class Aligner:
                 fit = (own @ means.T - np.square(means).sum(axis=1) / 2) * present[index][:, None]
                 parts.append(fit * (SCALES[modality] if parts else SCALES["audio"]))
         scores: Floats = np.sum(parts, axis=0)
+        if self._odds:
+            scores[:, SILENCE] -= self._odds[index]
         span = self._spans[index]
         scores[: max(span.start - SLACK_BEFORE, PADDING), SILENCE] += SILENCE_BONUS
         scores[min(span.stop + SLACK_AFTER, len(scores) - PADDING) :, SILENCE] += SILENCE_BONUS

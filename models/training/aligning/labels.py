@@ -13,6 +13,7 @@ from lipbus.models.language.grammar import Grammar
 from lipbus.models.language.lexicon import Lexicon, read_lexicon
 from lipbus.models.language.units import Units
 from lipbus.models.recipe import SHIPPED, Recipe
+from lipbus.models.stages.classifier.machine import Machine
 from lipbus.models.training.aligning.flat_start import Aligner, learn_transitions
 from lipbus.models.training.aligning.visemes import as_visemes
 from lipbus.models.training.augmenting.augmenter import plain
@@ -57,6 +58,7 @@ def label(
     lexicon: Lexicon | None,
     grammar: Grammar,
     seed: int,
+    phonemes: Machine | None,
 ) -> tuple[Units, list[Ints], dict[Modality, FrontEnd]]:
     """The units, each take's unit at each tick of its plain scene, and the front ends fitted."""
     said = {word for take in takes for word in take.words}
@@ -75,7 +77,7 @@ def label(
     clips = [{m: plain(each, Scene.plain(take)) for m, each in used.items()} for take in takes]
     used = {m: fitted(each, [clip[m] for clip in clips]) for m, each in used.items()}
     ticks_per_state = np.inf if wants_visemes and lexicon else recipe.words.ticks_per_state
-    aligner = Aligner(takes, list(used.values()), clips)
+    aligner = Aligner(takes, list(used.values()), clips, phonemes)
     units, alignments = aligner.run(spelt, lexicon is None, ticks_per_state)
     if wants_visemes:
         lips = [each["video"] for each in clips]

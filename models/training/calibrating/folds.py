@@ -23,11 +23,13 @@ class Fold(NamedTuple):
     """For each take. It covers those tried, and perhaps whole speakers besides."""
 
 
-def choose_folds(random: Generator, takes: Sequence[Take], labels: Sequence[Ints]) -> list[Fold]:
-    """If nothing can be spared, one fold tries takes that it was fitted on."""
+def choose_folds(
+    random: Generator, takes: Sequence[Take], labels: Sequence[Ints], ticks: int = HELD_OUT_TICKS
+) -> list[Fold]:
+    """They try about that many `ticks`. With nothing to spare, one tries what it was fitted on."""
     totals = Counter(word for take in takes for word in take.words)
     groups = _groups(takes, totals)
-    waiting, budget = [groups[n] for n in random.permutation(len(groups))], HELD_OUT_TICKS
+    waiting, budget = [groups[n] for n in random.permutation(len(groups))], ticks
     tried: list[list[int]] = []
     while waiting and budget > 0 and len(tried) < MOST_FOLDS:
         fold: list[int] = []

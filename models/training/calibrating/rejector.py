@@ -1,24 +1,19 @@
 """Learning when to reject, how sure to be, and what error to expect, by decoding the trials."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
-from lipbus.models.base.ticks import Event, Modality
+from lipbus.models.base.ticks import Modality
 from lipbus.models.language.grammar import Grammar
 from lipbus.models.language.scoring import count_errors, pair_up
 from lipbus.models.language.units import SILENCE
 from lipbus.models.model import Model
-from lipbus.models.pipeline import Tail, new_fuser
-from lipbus.models.stages.decoder.cues import Evidence
-from lipbus.models.stages.decoder.forced import ForcedDecoder
-from lipbus.models.stages.decoder.rejector import Verdict
-from lipbus.models.stages.decoder.search import Search
 from lipbus.models.training.calibrating.regression import Example, regress, regress_words
 from lipbus.models.training.calibrating.trials import NOT_COMMANDS, Trial
+from lipbus.models.training.calibrating.witness import witness
 from lipbus.models.training.data.scarcity import Scarcity
 
 CLEAN_COUNTS = 3.0
@@ -31,21 +26,6 @@ FEWEST_FALSE = 20
 GARBAGE_MARGIN = 1.6
 STILL_SHARE = 0.4
 """Lips are still below this share of their motion in the least lively utterances."""
-
-
-class Found(NamedTuple):
-    words: list[str]
-    evidence: Evidence
-
-
-class _Witness(ForcedDecoder):
-    """Keeps the evidence for each sentence."""
-
-    found: list[Found]
-
-    def _decide(self, event: Event, verdict: Verdict, evidence: Evidence) -> list[Event]:
-        self.found.append(Found(event.text.split(), evidence))
-        return super()._decide(event, verdict, evidence)
 
 
 def fit_rejector(
@@ -62,7 +42,11 @@ def fit_rejector(
     false_counts = _false_counts(trials, scarcity)
     for trial in trials:
         for name, used in _ways_to_decode(trial):
-            found = _decode(model, search, trial, used)
+            found = witness(
+                model,
+                search,
+                (tick for m in used for tick in trial.posteriors(m, model.streams[m])),
+            )
             if trial.sound in NOT_COMMANDS:
                 for _, evidence in found:
                     has_lips = evidence.motion is not None
@@ -122,17 +106,6 @@ def _false_counts(trials: Sequence[Trial], scarcity: Scarcity) -> dict[bool, flo
         has_lips: float(np.interp(leniency, [0, 1], [strict, LENIENT_FALSE_COUNTS]))
         for has_lips, strict in STRICT_FALSE_COUNTS.items()
     }
-
-
-def _decode(model: Model, search: Search, trial: Trial, used: Collection[Modality]) -> list[Found]:
-    witness = _Witness(search, model.decoder.endpointer, model.decoder.rejector)
-    witness.found = []
-    in_step = replace(model, fusion=replace(model.fusion, lag=replace(model.fusion.lag, start=0)))
-    tail = Tail(new_fuser(in_step), witness)
-    for modality in used:
-        tail.push(trial.posteriors(modality, model.streams[modality]))
-    tail.flush()
-    return witness.found
 
 
 def _garbage_cost(model: Model, trials: Sequence[Trial]) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage, sparse
 
-from lipbus.models.base.arrays import Ints
+from lipbus.models.base.arrays import Floats, Ints
 from lipbus.models.frontends.context import Context, RunningMean
 from lipbus.models.frontends.front_end import Block, FrontEnd
 from lipbus.models.language.units import SILENCE
@@ -27,7 +27,7 @@ NEIGHBOUR_SHARE = 0.2
 
 
 class Examples:
-    """Every take in several scenes, as labelled ticks."""
+    """Every take in several scenes, as labelled ticks. `blur` shares each label out among units."""
 
     def __init__(
         self,
@@ -36,7 +36,9 @@ class Examples:
         takes: Sequence[Take],
         labels: Sequence[Ints],
         step: Step = lambda _: None,
+        blur: Floats | None = None,
     ) -> None:
+        self._blur = blur
         self.recipe, self.random, self.front_ends = augmenter.recipe, augmenter.random, front_ends
         own = [n for n, take in enumerate(takes) if any(take.has(f.modality) for f in front_ends)]
         self.spoken = np.array([np.count_nonzero(each) for each in labels])
@@ -85,7 +87,12 @@ class Examples:
         """Examples by units."""
         before, after = (indicator(each[chosen], n_units) for each in self._neighbours)
         own = indicator(self.labels[chosen], n_units) * (1 - 2 * NEIGHBOUR_SHARE)
-        return (own + (before + after) * NEIGHBOUR_SHARE).T.tocsr()
+        targets = (own + (before + after) * NEIGHBOUR_SHARE).T.tocsr()
+        return (
+            targets
+            if self._blur is None
+            else sparse.csr_array(targets @ self._blur, dtype=np.float32)
+        )
 
 
 def _any_past(random: Generator, context: Context, clip: Block) -> RunningMean:

@@ -81,7 +81,7 @@ def fit_squares(
         similarities = kernel(rows[part])
         similarities -= rough
         gram += similarities.T @ similarities
-        cross += targets[part].T @ similarities
+        cross += targets[part].T.toarray().astype(np.float32) @ similarities
         total += similarities.sum(axis=0)
     mean, priors = total / len(rows), targets.sum(axis=0) / len(rows)
     gram -= np.outer(total, mean)

@@ -50,10 +50,10 @@ def fit_with_trials(
     examples: Examples,
     symbols: Sequence[str],
     left_out: Sequence[Flags],
-    english: StreamModel | None,
+    phonemes: Machine | None,
     step: Step,
 ) -> Fits:
-    """`left_out` says which takes each trial fit must not see. `english` lends its phoneme SVM."""
+    """`left_out` says which takes each trial fit must not see. `phonemes` is for each to keep."""
     fits = []
     for number, out in enumerate([*left_out, np.zeros_like(left_out[0])], 1):
         doing = partial(step, f"fitting SVM {number} of {len(left_out) + 1}")
@@ -63,13 +63,13 @@ def fit_with_trials(
             TRIAL_EFFORT if number <= len(left_out) else 1,
         )
         fitted = fit_stream(examples, symbols, kept, effort, doing)
-        fits.append(replace(fitted, phonemes=english and english.phonemes))
-    counts, svm = np.bincount(examples.labels, minlength=len(symbols)), fits[-1].phonemes
+        fits.append(replace(fitted, phonemes=phonemes))
+    counts = np.bincount(examples.labels, minlength=len(symbols))
     return Fits(
         fits[:-1],
         fits[-1],
         counts,
-        _phonemes_of_units(examples, svm, len(symbols)) if svm else None,
+        _phonemes_of_units(examples, phonemes, len(symbols)) if phonemes else None,
     )
 
 

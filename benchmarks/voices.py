@@ -1,0 +1,72 @@
+"""Writes results/manifests/voices.csv: short phrases in synthetic voices, for `lipbus pretrain`.
+
+Recordings of read books have few words said alone, and few rare ones. It needs espeak-ng, and
+`pip install piper-tts huggingface_hub`.
+"""
+
+import subprocess
+import wave
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from common import manifest, work
+from huggingface_hub import hf_hub_download
+from piper import PiperVoice, SynthesisConfig
+from pocketsphinx import Decoder
+
+from lipbus.clips.manifest import Clip
+from lipbus.models.training.pretraining.dictionary import read_cmudict
+
+PHRASES = {"en_US/john/medium": 500, "en_US/ljspeech/medium": 500, "espeak": 700}
+ACCENTS = ["en-gb", "en-gb-x-rp", "en-gb-x-gbclan", "en-gb-x-gbcwmd", "en-gb-scotland", "en-us"]
+VARIANTS = [
+    *(f"m{n}" for n in range(1, 8)),
+    *(f"f{n}" for n in range(1, 6)),
+    "klatt",
+    "klatt2",
+    "klatt3",
+]
+FREQUENCY_POWER = 0.55
+"""Below 1, so that rare words come up too."""
+random = np.random.default_rng(0)
+
+
+def espeak(text: str, path: Path) -> None:
+    voice = f"{random.choice(ACCENTS)}+{random.choice(VARIANTS)}"
+    options = ["-v", voice, "-s", random.integers(130, 210), "-p", random.integers(25, 75)]
+    subprocess.run(["espeak-ng", *map(str, options), "-w", path, f"{text}."], check=True)
+
+
+def piper(name: str) -> Callable[[str, Path], None]:
+    file = f"en/{name}/{name.replace('/', '-')}.onnx"
+    hf_hub_download("rhasspy/piper-voices", f"{file}.json")
+    voice = PiperVoice.load(hf_hub_download("rhasspy/piper-voices", file))
+
+    def say(text: str, path: Path) -> None:
+        pace = SynthesisConfig(length_scale=random.uniform(0.85, 1.25))
+        with wave.open(str(path), "wb") as sound:
+            voice.synthesize_wav(text + random.choice(list("..!?")), sound, pace)
+
+    return say
+
+
+if __name__ == "__main__":
+    sphinx, words = Decoder(loglevel="FATAL"), [word for word in read_cmudict() if word.isalpha()]
+    logs = [sphinx.get_logmath().log_to_ln(sphinx.get_lm().prob([word])) for word in words]
+    shares, clips = np.exp(FREQUENCY_POWER * np.array(logs)), []
+    for speaker, count in PHRASES.items():
+        say = espeak if speaker == "espeak" else piper(speaker)
+        for _ in range(count):
+            picked = random.choice(
+                len(words), random.choice([1, 1, 2, 3, 4, 5]), p=shares / shares.sum()
+            )
+            clips.append(
+                Clip(
+                    work("voices") / f"{len(clips)}.wav",
+                    tuple(words[n] for n in picked),
+                    f"tts-{speaker}",
+                )
+            )
+            say(" ".join(clips[-1].words), clips[-1].path)
+    print(manifest("voices", clips))

@@ -1,0 +1,118 @@
+"""The speech encoder in PyTorch: Whisper's, made causal, free of positions, and run once a tick.
+
+Look-ahead is written as delay. Each layer answers for a tick that lies `ahead` ticks back, so the
+whole network is a causal function of its input and its state, and one `forward` serves both for
+training and, exported, for streaming.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lipbus.models.frontends.mel import triangles
+from lipbus.models.frontends.speech_encoder import LogMel
+
+BANDS, FRAMES = 80, 5
+WINDOW = 400 + (FRAMES - 1) * 160
+"""Samples a tick: the five frames that Whisper's two convolutions reach."""
+
+
+def whisper_log_mel() -> LogMel:
+    """80 bands on Slaney's mel scale, which is linear up to 1 kHz, over frames of 25 ms.
+
+    Whisper's floor follows the loudest frame of a clip, which a stream lacks, so ours is fixed.
+    """
+    step = np.log(6.4) / 27
+    mels = np.linspace(0, 15 + np.log(8) / step, BANDS + 2)
+    edges = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp((mels - 15) * step))
+    filters = triangles(edges, 400) * (2 / (edges[2:] - edges[:-2])).astype(np.float32)
+    taper = np.hanning(401)[:-1].astype(np.float32)
+    return LogMel(filters, taper, hop=160, n_frames=FRAMES, floor=1e-9, gain=0.25, offset=1.0)
+
+
+class Shape(NamedTuple):
+    width: int = 384
+    heads: int = 6
+    back: int = 30
+    """How many ticks each layer's attention sees behind the tick that it answers for."""
+    aheads: tuple[int, ...] = (1, 1, 1, 2)
+    """And how many ahead, for each layer."""
+
+
+class Layer(nn.Module):
+    def __init__(self, shape: Shape, ahead: int) -> None:
+        super().__init__()
+        width, self.heads = shape.width, shape.heads
+        self.ahead, self.memory = ahead, shape.back + ahead
+        self.attention_norm, self.feed_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.query_key_value = nn.Linear(width, 3 * width)
+        self.attended = nn.Linear(width, width)
+        self.widen, self.narrow = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+        self.offset_bias = nn.Parameter(torch.zeros(self.heads, self.memory + 1))
+        """For each head, the preference for each key in reach, oldest first."""
+
+    def new_state(self, batch: int) -> list[Tensor]:
+        """The rows that wait for their look-ahead, their queries, and past keys and values."""
+        width = self.attended.in_features
+        by_head = [
+            (batch, self.heads, ticks, width // self.heads)
+            for ticks in (self.ahead, self.memory, self.memory)
+        ]
+        return [torch.zeros(size) for size in [(batch, self.ahead, width), *by_head]]
+
+    def project(self, rows: Tensor) -> list[Tensor]:
+        """Queries, keys and values, each batch by heads by ticks by features."""
+        projected = self.query_key_value(self.attention_norm(rows))
+        by_head = projected.reshape(*rows.shape[:2], 3 * self.heads, -1).transpose(1, 2)
+        return list(by_head.split(self.heads, dim=1))
+
+    def forward(self, rows: Tensor, state: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        """`rows` is batch by ticks by width."""
+        ticks = rows.shape[1]
+        joined = [
+            torch.cat(pair, -2) for pair in zip(state, [rows, *self.project(rows)], strict=True)
+        ]
+        rows, queries, keys, values = joined
+        offsets = torch.arange(self.memory + ticks) - torch.arange(ticks)[:, None]
+        bias = self.offset_bias[:, offsets.clamp(0, self.memory)]
+        bias = bias.masked_fill((offsets < 0) | (offsets > self.memory), -1e4)
+        logits = queries[:, :, :ticks] @ keys.transpose(2, 3) * keys.shape[-1] ** -0.5 + bias
+        attended = (logits.softmax(-1) @ values).transpose(1, 2).flatten(2)
+        rows = rows[:, :ticks] + self.attended(attended)
+        rows = rows + self.narrow(functional.gelu(self.widen(self.feed_norm(rows))))
+        return rows, [each[..., ticks:, :] for each in joined]
+
+
+class Encoder(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape, self.delay = shape, sum(shape.aheads)
+        self.first = nn.Linear(3 * BANDS, shape.width)
+        self.second = nn.Linear(3 * shape.width, shape.width)
+        self.shift = nn.Parameter(torch.zeros(shape.width))
+        """Stands where Whisper added each frame's position."""
+        self.layers = nn.ModuleList(Layer(shape, ahead) for ahead in shape.aheads)
+        self.norm = nn.LayerNorm(shape.width)
+
+    def each_layer(self) -> list[Layer]:
+        return [layer for layer in self.layers if isinstance(layer, Layer)]
+
+    def new_state(self, batch: int) -> list[Tensor]:
+        return [part for layer in self.each_layer() for part in layer.new_state(batch)]
+
+    def stem(self, mels: Tensor) -> Tensor:
+        """Whisper's convolutions, at the middle frame of each tick alone."""
+        triples = torch.cat([mels[:, :, at : at + 3] for at in range(3)], -1)
+        return functional.gelu(self.second(functional.gelu(self.first(triples)).flatten(2)))
+
+    def forward(self, mels: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+        """Batch by ticks by frames by bands, as features `delay` ticks late and the new state."""
+        rows, kept = self.stem(mels) + self.shift, []
+        for number, layer in enumerate(self.layers):
+            rows, own = layer(rows, state[4 * number : 4 * number + 4])
+            kept += own
+        return self.norm(rows), *kept
