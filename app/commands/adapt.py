@@ -18,6 +18,7 @@ def command(
     count: Annotated[int, Option(min=1, max=500, help="How many utterances to record.")] = 20,
     camera: options.Camera = None,
     microphone: options.Microphone = None,
+    grammar: options.Grammar = None,
     seed: options.Seed = 0,
 ) -> None:
     """Fit a model to a new person, camera or day, from utterances without transcripts."""
@@ -27,6 +28,7 @@ def command(
     from lipbus.models.base.threads import cores
     from lipbus.models.base.ticks import Sound
     from lipbus.models.frontends.timeline.sound_track import RATE
+    from lipbus.models.language.grammar import Grammar
     from lipbus.models.model_file import find_model, load_model, save_model
     from lipbus.models.training.adapting.adapt import adapt
     from lipbus.models.training.data.takes import make_take
@@ -35,6 +37,8 @@ def command(
 
     old = load_model(model)
     check_output(output, [find_model(model), *(files or [])], "model")
+    sentences = Grammar.read(grammar) if grammar else old.search.grammar
+    old.search_for(sentences)  # One that the model cannot hear is refused before any recording.
     clips = [
         clip
         for file in files or []
@@ -53,7 +57,7 @@ def command(
                 takes.append(
                     make_take([Sound(0, said.samples, RATE)], said.frames, old.roi, old.area)
                 )
-    new = adapt(old, takes, seed, cores(), logging.getLogger("lipbus").info)
+    new = adapt(old, takes, seed, cores(), logging.getLogger("lipbus").info, sentences)
     save_model(new, output)
     used = new.report.adapted_takes - old.report.adapted_takes
     origin = f"the {used} of {len(takes)} clips in which a command was recognized"

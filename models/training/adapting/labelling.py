@@ -12,16 +12,19 @@ from lipbus.models.base.ticks import TICK_RATE, Likelihoods, Word, tick_time
 from lipbus.models.frontends.front_end import Block
 from lipbus.models.language.units import SILENCE
 from lipbus.models.model import Model
-from lipbus.models.pipeline import Choices, new_decoder
+from lipbus.models.pipeline import Choices, Tail, new_decoder, new_fuser
 from lipbus.models.stages.classifier.decider import Input, Projection, StreamModel, decide_clip
+from lipbus.models.stages.classifier.stage import posteriors_of
 from lipbus.models.stages.decoder.search import Search
 from lipbus.models.training.aligning.forced import align
+from lipbus.models.training.augmenting.augmenter import plain
+from lipbus.models.training.augmenting.scenes import Scene
 from lipbus.models.training.data.takes import Take
 
 VOICE_TAKES, VOICES_ASKED = 20, 3
 LIPS_SHARE = 0.3
 """The new person's lips are still strange, so the sound has most of the say."""
-LEAST_WORD_CONFIDENCE = 0.5
+LEAST_WORD_CONFIDENCE, LEAST_COMMAND_CONFIDENCE = 0.5, 0.2
 UNSPOKEN_MARGIN = 3.0
 """Silence that scores this far below the best unit may be speech outside the grammar."""
 
@@ -70,6 +73,32 @@ def label_sure_words(
                     units[start:stop] = doubtful
             labels.append(units)
     return found, labels
+
+
+def label_sure_commands(model: Model, takes: Sequence[Take]) -> tuple[list[Take], list[Ints]]:
+    """The takes that hold commands, sure by their sound alone, and nothing else."""
+    audio, found, scores = model.streams["audio"], [], []
+    for take in takes:
+        clip = plain(audio.front_ends[0], Scene.plain(take))
+        decided, times = (
+            decide_clip(audio, {"audio": clip}),
+            [tick_time(n) for n in range(len(clip.present))],
+        )
+        tail = Tail(new_fuser(model), new_decoder(model, model.search))
+        events = (
+            tail.push(posteriors_of(audio, "audio", decided, times, clip.activity.tolist()))
+            + tail.flush()
+        )
+        verdicts = [event for event in events if event.type != "partial"]
+        if verdicts and all(
+            e.type == "final" and e.confidence >= LEAST_COMMAND_CONFIDENCE for e in verdicts
+        ):
+            found.append(
+                dataclasses.replace(take, words=tuple(w.word for e in verdicts for w in e.words))
+            )
+            scores.append(scores_of(model, audio, clip))
+    aligned = align(model.search.units, found, scores) if found else []
+    return found, [each.labels for each in aligned]
 
 
 def _for_voice(stream: StreamModel, change: Floats) -> StreamModel:
