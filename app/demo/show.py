@@ -1,5 +1,7 @@
-"""Trains on the synthetic talker, then plays noisy clips through the graph."""
+"""Hears typed commands, trains on a synthetic talker, and plays noisy clips through the graph."""
 
+import json
+import textwrap
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,6 +11,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from lipbus.api.recognizer import load
 from lipbus.clips.manifest import Clip, read_manifest
 from lipbus.demo import talker
 from lipbus.evaluation.results import table
@@ -22,7 +25,7 @@ from lipbus.models.language.grammar import Grammar
 from lipbus.models.language.scoring import count_errors, pair_up
 from lipbus.models.model import Model
 from lipbus.models.model_file import save_model
-from lipbus.models.recipe import read_recipe
+from lipbus.models.recipe import PRETRAINED, read_recipe
 from lipbus.models.training.augmenting import noise
 from lipbus.models.training.data.takes import make_take, waveform
 from lipbus.models.training.train import train
@@ -31,6 +34,15 @@ from lipbus.protocol.messages import Words
 
 TAKES_EACH, SYNTHETIC_SNR = 3, -14
 GRID_CLIPS, GRID_SNR = 5, 0
+WORKSHOP_SPEECH = {
+    0.5: "turn on the dust extractor",
+    3.4: "set the speed to twenty five",
+    6.8: "never open the blast gate",
+    9.9: "set the feed to twenty",
+    12.7: "what shall we have for lunch",
+    15.5: "open the blast gate",
+}
+"""What `workshop.opus` says, by when it starts in seconds."""
 
 
 def train_on_talker(seed: int = 0) -> Model:
@@ -72,6 +84,27 @@ def _compare(model: str, clips: Sequence[Clip]) -> None:
     errors = [sum(map(count_errors, map(pair_up, said, column))) for column in columns]
     rows.append([f"wrong words, of {sum(map(len, said))}", *map(str, errors)])
     print(table(["said", "sound alone", "sound and lips"], rows), end="\n\n", flush=True)
+
+
+def show_typed() -> None:
+    grammar, sound = (Path(__file__).with_name(f"workshop.{kind}") for kind in ("txt", "opus"))
+    print("Commands that were typed, with no training:\n")
+    print(textwrap.indent(grammar.read_text(encoding="utf-8"), "    "))
+    print("A synthetic voice says these, which shows how lipbus works, not how accurate it is.\n")
+    events = [
+        event
+        for event in load(PRETRAINED, grammar=grammar).events(sound)
+        if event.type != "partial"
+    ]
+    rows = []
+    for start, said in WORKSHOP_SPEECH.items():
+        own = [event for event in events if -0.5 < event.start - start < 2]
+        results = (
+            f"{e.intent} {json.dumps(e.slots)}" if e.type == "final" else f"rejected: {e.reason}"
+            for e in own
+        )
+        rows.append([said, "; ".join(results) or "nothing"])
+    print(table(["said", "result"], rows), end="\n\n", flush=True)
 
 
 def show_talker(folder: Path) -> None:

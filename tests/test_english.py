@@ -1,0 +1,146 @@
+"""The bundled `english`, on a synthetic voice and on real people that it never heard."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from support import ROOT, events, lipbus
+
+import lipbus as api
+from lipbus.clips.manifest import Clip, read_manifest
+from lipbus.models.language.scoring import count_errors, pair_up
+from lipbus.models.model_file import load_model
+from lipbus.models.stages.decoder.rejector import SPEECH_AFTER, SPEECH_BEFORE
+from lipbus.models.training.data.takes import waveform
+
+WORKSHOP, SPEECH = ROOT / "app/demo/workshop.txt", ROOT / "app/demo/workshop.opus"
+MEANINGS = [
+    ("machine", {"state": "on", "machine": "dust extractor"}),
+    ("speed", {"speed": 25}),
+    ("gate", {"action": "open"}),
+]
+
+
+def sound_of(path):
+    return waveform(Clip(path).open()[0])
+
+
+def verdicts(recognizer, samples, size=10**9):
+    stream = recognizer.stream()
+    made = [
+        e
+        for at in range(0, len(samples), size)
+        for e in stream.feed_sound(samples[at : at + size], 16000)
+    ]
+    return [event for event in made + stream.finish() if event.type != "partial"]
+
+
+def commands(recognizer, samples):
+    return [event.text for event in verdicts(recognizer, samples) if event.type == "final"]
+
+
+@pytest.fixture(scope="module")
+def workshop():
+    return api.load("english", grammar=WORKSHOP)
+
+
+@pytest.fixture(scope="module")
+def grid(data):
+    """Ten sentences by the talker that stands for a new user."""
+    clips = read_manifest(data / "grid/dev.csv")[:10]
+    return [(clip.words, sound_of(clip.path)) for clip in clips]
+
+
+def test_typed_commands_are_taken_and_the_rest_is_rejected_with_a_reason(workshop):
+    heard = [event for event in workshop.events(SPEECH) if event.type != "partial"]
+    assert [(event.intent, event.slots) for event in heard if event.type == "final"] == MEANINGS
+    assert all(bool(event.reason) == (event.type == "rejected") for event in heard)
+    assert ("open the blast gate", SPEECH_BEFORE) in [(event.text, event.reason) for event in heard]
+
+
+def test_every_door_and_chunk_size_gives_the_same_events(workshop):
+    samples = sound_of(SPEECH)
+    assert (
+        verdicts(workshop, samples, 157)
+        == verdicts(workshop, samples, 9001)
+        == verdicts(workshop, samples)
+    )
+    replayed = events("replay", SPEECH, "--grammar", WORKSHOP, "--speed", 0)
+    assert replayed == events("transcribe", SPEECH, "--grammar", WORKSHOP)
+    assert [(e["intent"], e["slots"]) for e in replayed if e["type"] == "final"] == MEANINGS
+
+
+def test_the_encoder_looks_ahead_under_250_ms_and_forgets_all_but_a_few_seconds():
+    encoder, random = load_model("english").front_ends["audio"], np.random.default_rng(0)
+    windows = random.normal(size=(600, encoder.window)).astype(np.float32) / 20
+    changed, present = windows.copy(), np.ones(600, bool)
+    changed[300] *= 10
+    one, other = (encoder.describe_clip(each, present).features for each in (windows, changed))
+    touched = np.flatnonzero(np.abs(one - other).max(axis=1) > 0.3)
+    assert 300 in touched
+    assert (300 - touched[0]) / 30 + encoder.window / 2 / 16000 < 0.25
+    assert touched[-1] < 300 + 5 * 30
+
+
+def test_running_it_needs_no_pytorch():
+    code = "import lipbus, sys; assert lipbus.load(grammar=sys.argv[1]).recognize(sys.argv[2])"
+    command = [sys.executable, "-c", f"{code}; sys.exit('torch' in sys.modules)", WORKSHOP, SPEECH]
+    assert subprocess.run(command).returncode == 0
+
+
+@pytest.mark.parametrize("gain", [0.01, 1.0])
+def test_a_new_user_is_heard_at_any_level(data, grid, gain):
+    recognizer = api.load("english", grammar=data / "grid/grid.jsgf", reject=False)
+    pairs = [
+        pair_up(said, " ".join(commands(recognizer, samples * gain)).split())
+        for said, samples in grid
+    ]
+    assert sum(map(count_errors, pairs)) <= 9
+
+
+@pytest.mark.parametrize(
+    ("kept", "reason"), [(slice(2, None), SPEECH_BEFORE), (slice(-2), SPEECH_AFTER)]
+)
+def test_part_of_a_sentence_is_not_a_command(grid, kept, reason):
+    heard = [
+        e
+        for said, samples in grid
+        for e in verdicts(api.load(grammar=" ".join(said[kept]) + "\n"), samples)
+    ]
+    assert {event.type for event in heard} == {"rejected"}
+    assert sum(event.reason == reason for event in heard) >= 7
+
+
+def test_commands_said_back_to_back_both_count(workshop):
+    samples = sound_of(SPEECH)
+    first, _, last = workshop.recognize(SPEECH)
+    joined = np.concatenate(
+        [samples[: int(first.end * 16000) + 800], samples[int(last.start * 16000) - 800 :]]
+    )
+    assert commands(workshop, joined) == [first.text, last.text]
+
+
+def test_read_books_hold_no_workshop_command(data, workshop):
+    clips = read_manifest(data / "speech/talk.csv")[::25]
+    assert [event for clip in clips for event in workshop.recognize(clip.path)] == []
+
+
+def test_info_shows_pronunciations_and_what_is_alike_and_a_lexicon_overrides(tmp_path):
+    (tmp_path / "c.txt").write_text("call zorblax\nset to 20\nbig pat\nbig bat\nbig mad\n")
+    (tmp_path / "words.dict").write_text("ZORBLAX  Z AO1 B L AH0\n")
+    facts = json.loads(lipbus("info", tmp_path / "c.txt", "--json").stdout)
+    assert "T W EH N T IY" in facts["pronunciations"]["20"]
+    assert (facts["origins"]["zorblax"], facts["origins"]["call"]) == ("guessed", "listed")
+    assert facts["sound_alike"] == [["bat", "pat"]]
+    assert facts["look_alike"] == [["bat", "mad"], ["bat", "pat"], ["mad", "pat"]]
+    shown = lipbus(
+        "info", "english", "--grammar", tmp_path / "c.txt", "--lexicon", tmp_path / "words.dict"
+    ).stdout
+    assert "Z AO B L AH  (from the lexicon)" in shown
+
+
+def test_a_word_in_another_script_is_named():
+    with pytest.raises(api.InputError, match="does not know: свет"):
+        api.load(grammar="свет on\n")
