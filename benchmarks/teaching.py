@@ -117,6 +117,44 @@ def adaptation() -> list[Row]:
     ]
 
 
+def another_language() -> list[Row]:
+    clips, rows = read_manifest(DATA / "arabic" / "all.csv"), []
+    for speaker in sorted({clip.speaker for clip in clips}):
+        taught, rest = split([clip for clip in clips if clip.speaker == speaker], 2)
+        model, seconds = train(speaker, taught)
+        others = split([clip for clip in clips[::5] if clip.speaker != speaker], 6)[0]
+        errors = [
+            evaluate(model, manifest("rest", tested), *flags)["quiet", None, "audio"]
+            for tested in (rest, others)
+            for flags in ([], ["--no-reject"])
+        ]
+        rows.append([speaker, seconds, *errors])
+    talk = lipbus("eval", model, DATA / "speech" / "talk.csv", "--non-commands", "--json").output
+    print(
+        "The last one's false commands an hour:",
+        json.loads(talk)["results"][0]["false_commands_per_hour"],
+    )
+    return [
+        ["Arabic, two takes", "training, s", "own", "--no-reject", "others", "--no-reject"],
+        *rows,
+    ]
+
+
+def lips_from_the_voice() -> list[Row]:
+    models, rows = {"0": ("english", 0.0)}, []
+    for count in (10, 100):
+        path, clips = (
+            work("models") / f"english-{count}.lipbus",
+            [c.path for c in grid("train")[:count]],
+        )
+        seconds = lipbus("adapt", "english", *clips, "--grammar", GRAMMAR, "-o", path).seconds
+        models[str(count)] = (str(path), round(seconds))
+    for name, (model, seconds) in models.items():
+        errors = evaluate(model, DEV, "--grammar", GRAMMAR, "--noise", BABBLE, "--modality", "both")
+        rows.append([name, seconds, *errors.values()])
+    return [["sentences", "adapting, s", "quiet", "babble, 0 dB"], *rows]
+
+
 def unrecorded_words() -> list[Row]:
     """Needs PocketSphinx, for its copy of CMUdict."""
     from pocketsphinx import get_model_path
@@ -144,4 +182,13 @@ def unrecorded_words() -> list[Row]:
 
 
 if __name__ == "__main__":
-    main(__doc__, spoken_digits, twenty_words, recipes, adaptation, unrecorded_words)
+    main(
+        __doc__,
+        spoken_digits,
+        twenty_words,
+        recipes,
+        adaptation,
+        another_language,
+        lips_from_the_voice,
+        unrecorded_words,
+    )
