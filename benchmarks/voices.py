@@ -4,6 +4,7 @@ Recordings of read books have few words said alone, and few rare ones. It needs 
 `pip install piper-tts huggingface_hub`.
 """
 
+import os
 import subprocess
 import wave
 from collections.abc import Callable
@@ -12,7 +13,6 @@ from pathlib import Path
 import numpy as np
 from common import manifest, work
 from huggingface_hub import hf_hub_download
-from piper import PiperVoice, SynthesisConfig
 from pocketsphinx import Decoder
 
 from lipbus.clips.manifest import Clip
@@ -39,6 +39,9 @@ def espeak(text: str, path: Path) -> None:
 
 
 def piper(name: str) -> Callable[[str, Path], None]:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    from piper import PiperVoice, SynthesisConfig
+
     file = f"en/{name}/{name.replace('/', '-')}.onnx"
     hf_hub_download("rhasspy/piper-voices", f"{file}.json")
     voice = PiperVoice.load(hf_hub_download("rhasspy/piper-voices", file))

@@ -1,5 +1,6 @@
 """A pretrained network's features. `training/pretraining` builds the network."""
 
+import os
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
@@ -64,11 +65,12 @@ class SpeechEncoder(SoundFrontEnd, kw_only=True, frozen=True, tag="speech-encode
     @cached_property
     def session(self) -> Any:
         """Shared by every stream and thread, since the state is passed in."""
+        # Its builds report their use to Microsoft, unless this is set before they load.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime  # It is slow to load, and only `features` needs it.
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
-        onnxruntime.disable_telemetry_events()
         try:
             return onnxruntime.InferenceSession(self.network, options, ["CPUExecutionProvider"])
         except Exception as error:  # Its errors have no common base.
