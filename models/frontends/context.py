@@ -1,5 +1,6 @@
 """The ticks around the one being classified, as one long vector."""
 
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -10,7 +11,7 @@ from lipbus.models.base.arrays import Flags, Floats, Ints, Stored
 Tap = Annotated[int, Meta(gt=-100, lt=100)]
 
 
-class Context(Struct, frozen=True):
+class Context(Struct, frozen=True, dict=True):
     taps: Annotated[list[Tap], Meta(min_length=1)]
     """The ticks that are looked at, in order, relative to the one being classified."""
     memory: Annotated[int, Meta(ge=0)] = 0
@@ -42,20 +43,23 @@ class Context(Struct, frozen=True):
 
     def rows(self, features: Floats, present: Flags, mean: "RunningMean") -> Floats:
         """What is kept of consecutive ticks: ticks by `width`, with zeros for missing ones."""
-        rows = np.zeros((len(present), self.width), np.float32)
-        if present.any():
-            features = features[present].astype(np.float32)
-            centred = features - mean.follow(features)
-            if self.reduction is not None:
-                centred = centred @ self.reduction
-            if self.levelled:
-                centred = np.concatenate((centred, features[:, :1] ** 3), axis=1)
-            rows[present] = centred
-        return rows
+        if np.count_nonzero(present) < len(present):
+            rows = np.zeros((len(present), self.width), np.float32)
+            rows[present] = self.rows(features[present], present[present], mean)
+            return rows
+        features = features.astype(np.float32)
+        rows = features - mean.follow(features)
+        if self.reduction is not None:
+            rows = rows @ self.reduction
+        return np.concatenate((rows, features[:, :1] ** 3), axis=1) if self.levelled else rows
+
+    @cached_property
+    def _taps(self) -> Ints:
+        return np.array(self.taps)
 
     def stacked(self, rows: Floats, positions: Ints) -> Floats:
         """One vector for each position in `rows`."""
-        tapped = rows.take(positions[:, None] + self.taps, axis=0)
+        tapped = rows.take(positions[:, None] + self._taps, axis=0)
         if self.levelled:
             level = np.cbrt(np.abs(tapped[:, :, -1].sum(axis=1)) / len(self.taps)) + 1e-6
             tapped = tapped[:, :, :-1] / level[:, None, None]
@@ -77,7 +81,7 @@ class RunningMean:
         if not self._memory:
             return self._mean
         means = np.empty_like(features)
-        for index, row in enumerate(features):
+        for index in range(len(features)):
             self._ticks = min(self._ticks + 1, self._memory)
-            means[index] = self._mean = self._mean + (row - self._mean) / self._ticks
+            means[index] = self._mean = self._mean + (features[index] - self._mean) / self._ticks
         return means

@@ -30,6 +30,7 @@ class _Lane:
         self._front_end, self._at_rest = front_end, at_rest
         self._describer: Describer | None = None
         self._missing_ticks = 0
+        self._nothing = np.zeros(front_end.input_shape if front_end else 0, np.float32)
 
     def describe(self, inputs: Sequence[Floats | None]) -> list[tuple[Floats | None, float]]:
         """Each tick's features and activity."""
@@ -39,11 +40,9 @@ class _Lane:
             self._describer = None
             return [(None, self._at_rest)] * len(inputs)
         self._describer = self._describer or front_end.describer()
-        stacked = np.zeros((len(inputs), *front_end.input_shape), np.float32)
-        for tick, each in enumerate(inputs):
-            self._missing_ticks = self._missing_ticks + 1 if each is None else 0
-            if each is not None:
-                stacked[tick] = each
+        for is_present in present:
+            self._missing_ticks = 0 if is_present else self._missing_ticks + 1
+        stacked = np.array([self._nothing if each is None else each for each in inputs])
         features, described, activity = self._describer(stacked, np.array(present))
         return [
             (
@@ -100,8 +99,9 @@ class FeatureExtractor:
         return made
 
     def _describe(self, moments: list[Moment]) -> list[Features]:
-        if moments:
-            self._last_ns = moments[-1].time_ns
+        if not moments:
+            return []
+        self._last_ns = moments[-1].time_ns
         waiting, made = self._waiting + moments, []
         ready = len(waiting) - len(waiting) % self._block
         for start in range(0, ready, self._block):

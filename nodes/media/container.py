@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -85,9 +86,10 @@ def video_stream(container: InputContainer) -> Any:
     return None
 
 
-def nanoseconds(count: int, stream: Any) -> int:
-    """`count` is in the stream's own units."""
-    return int(count * stream.time_base * 10**9)
+def nanoseconds(count: int, time_base: Fraction) -> int:
+    """`count` is in a stream's own units. Fractions would cost more than decoding the sound."""
+    size = abs(count) * time_base.numerator * 10**9 // time_base.denominator
+    return size if count >= 0 else -size
 
 
 def packets(container: InputContainer, path: Path | None) -> Iterator[Any]:
@@ -103,14 +105,14 @@ def packets(container: InputContainer, path: Path | None) -> Iterator[Any]:
     extents: dict[Any, list[int]] = {}
     try:
         for packet in container.demux():
-            stream = packet.stream
             if not packet.size:
                 continue
+            stream, base = packet.stream, packet.stream.time_base or Fraction(0)
             # Pictures are stored out of order, so only their decoding times run evenly.
             stamp = packet.dts if stream.type == "video" else packet.pts
-            stamp_ns = due_ns.get(stream.index) if stamp is None else nanoseconds(stamp, stream)
-            length_ns = nanoseconds(packet.duration or 0, stream)
-            reached_ns = max(reached_ns, nanoseconds(packet.pts or 0, stream) + length_ns)
+            stamp_ns = due_ns.get(stream.index) if stamp is None else nanoseconds(stamp, base)
+            length_ns = nanoseconds(packet.duration or 0, base)
+            reached_ns = max(reached_ns, nanoseconds(packet.pts or 0, base) + length_ns)
             if packet.pos is not None:
                 extents.setdefault(stream, [packet.pos, 0])[1] = packet.pos
             if stream.index not in due_ns:

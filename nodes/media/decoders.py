@@ -52,7 +52,11 @@ class Decoder:
         return frames
 
     def _time_ns(self, stamp: int | None) -> int:
-        return self._due_ns if stamp is None else nanoseconds(stamp, self._stream) - self._origin_ns
+        return (
+            self._due_ns
+            if stamp is None
+            else nanoseconds(stamp, self._stream.time_base) - self._origin_ns
+        )
 
 
 class SoundDecoder(Decoder):

@@ -46,16 +46,17 @@ class Trellis:
         self._first = np.cumsum(lengths) - lengths
         self.chain_of = np.repeat(np.arange(len(chains)), lengths)
         self.column = np.array([column for chain in chains for column in chain.columns])
-        self._stay = np.array([stay for chain in chains for stay in chain.stay], float)
-        self._leave = np.array([leave for chain in chains for leave in chain.leave], float)
-        self._skip = np.array([skip for chain in chains for skip in chain.skip], float)
+        stay = np.array([stay for chain in chains for stay in chain.stay], float)
+        leave = np.array([leave for chain in chains for leave in chain.leave], float)
+        skip = np.array([skip for chain in chains for skip in chain.skip], float)
         to_go = (self._first + lengths)[self.chain_of] - np.arange(len(self.column))
-        self.exit_weight = np.select([to_go == 1, to_go == 2], [self._leave, self._skip], -np.inf)
+        self.exit_weight = np.select([to_go == 1, to_go == 2], [leave, skip], -np.inf)
         """For each state, the log probability of going straight out of its chain."""
         targets = np.array([chain.target for chain in chains])[self.chain_of]
         self.exit = np.where(self.exit_weight > -np.inf, targets, -1)
         """The node that each state leads straight to, or -1."""
-        self._goes_on, self._skips = to_go > 1, (to_go > 2) & (self._skip > -np.inf)
+        moves = np.where(to_go[:, None] > [0, 1, 2], np.stack([stay, leave, skip], axis=1), -np.inf)
+        self._moves = moves if (moves[:, 2] > -np.inf).any() else moves[:, :2].copy()
         self._weight = np.array([chain.weight for chain in chains])
         self._fan_out = np.bincount([chain.source for chain in chains], minlength=n_nodes)
         self._fan_end = np.cumsum(self._fan_out)
@@ -68,17 +69,16 @@ class Trellis:
     def step(self, tokens: Tokens, scores: Floats, beam: float = np.inf, most: int = 0) -> Tokens:
         """Advance one tick, keeping paths within `beam` of the best and about `most` of them."""
         states, exits = tokens.states, self.exit[tokens.states]
-        inner, skipping = self._goes_on[states].nonzero()[0], self._skips[states].nonzero()[0]
         last, exiting = (exits >= 0).nonzero()[0], tokens.scores + self.exit_weight[states]
         last = last[_winners(exits[last], exiting[last], len(self._fan_out))]
         entered, weights, counts = self._enter(exits[last])
         last = last.repeat(counts)
-        back = np.concatenate((np.arange(len(states)), inner, skipping, last))
-        inner, skipping = states[inner], states[skipping]
-        moves = (self._stay[states], self._leave[inner], self._skip[skipping])
-        totals = tokens.scores[back]
-        totals += np.concatenate((*moves, self.exit_weight[states[last]] + weights))
-        states = np.concatenate((states, inner + 1, skipping + 2, entered))
+        # Staying, going on and skipping, all at once.
+        moved = tokens.scores + self._moves.take(states, axis=0).T
+        steps, inner = (moved > -np.inf).nonzero()
+        totals = np.concatenate((moved[steps, inner], exiting[last] + weights))
+        back = np.concatenate((inner, last))
+        states = np.concatenate((states[inner] + steps, entered))
         kept = _winners(states, totals, len(self.column))
         totals = totals[kept] + scores[self.column[states[kept]]]
         floor = totals.max() - beam
