@@ -2,9 +2,10 @@
 
 import math
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from lipbus.models.base.arrays import Floats, Stored
 from lipbus.models.base.ticks import Posteriors
@@ -85,6 +86,8 @@ class Gate(Struct, dict=True):
     cues: CueSettings = CueSettings()
     sharpness: float = 20.0
     """The weights are averaged by a softmax of their losses, times this."""
+    earned: Annotated[float, Meta(ge=0, le=1)] = 1.0
+    """How much the lips get of the weight that the network would give them."""
 
     @cached_property
     def _weights(self) -> Floats:
@@ -94,7 +97,8 @@ class Gate(Struct, dict=True):
         losses = np.maximum(cues @ self.hidden + self.hidden_bias, 0) @ self.output
         losses += self.output_bias
         shares = np.exp((losses.min() - losses) * self.sharpness)
-        return min(float(shares @ self._weights / shares.sum()), 1.0)
+        weight = min(float(shares @ self._weights / shares.sum()), 1.0)
+        return weight + (1 - self.earned) * (1 - weight)
 
 
 def dispersion(log_posteriors: Floats) -> float:

@@ -27,6 +27,9 @@ from lipbus.models.training.fitting.examples import Examples
 from lipbus.models.training.fitting.streams import fit_with_trials
 from lipbus.models.training.fitting.tasks import Step
 
+EARNING_TICKS = 2000
+"""Until they have been seen in this much speech, the lips get only part of their weight: the trials
+of a few commands flatter them."""
 TRIED_TICKS = 700
 """Fewer than training holds out, since only the gate and one regression are learnt from them."""
 LOOKALIKE_SHARE = 0.25
@@ -73,9 +76,11 @@ def with_new_lips(
         if seen := trial.streams.get("video"):
             trial.streams["video"] = seen._replace(decisions=seen.decisions + shift)
     seeing = replace(model, video=video)
-    seeing = replace(seeing, fusion=replace(model.fusion, gate=fit_gate(seeing, trials, seed)))
-    if seeing.fusion.gate is None:
+    gate = fit_gate(seeing, trials, seed)
+    if gate is None:
         raise InputError("too few commands were seen to learn the lips from; give more clips")
+    gate = replace(gate, earned=min(1.0, float(examples.spoken.sum() / EARNING_TICKS) ** 2))
+    seeing = replace(seeing, fusion=replace(model.fusion, gate=gate))
     learnt = fit_rejector(seeing, model.search.grammar, trials, Scarcity()).decoder.rejector
     rejector = replace(
         model.decoder.rejector, with_lips=learnt.with_lips, still_motion=learnt.still_motion
