@@ -42,9 +42,9 @@ class _Header(msgspec.Struct):
 def save_model(model: Model, path: Path) -> None:
     with written_whole(path) as file, zipfile.ZipFile(file, "w") as archive:
 
-        def add(name: str, data: bytes, compression: int = zipfile.ZIP_DEFLATED) -> str:
+        def add(name: str, data: bytes) -> str:
             # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
-            archive.writestr(zipfile.ZipInfo(name), data, compression)
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
             return name
 
         def store(array: Stored) -> str:
@@ -55,8 +55,8 @@ def save_model(model: Model, path: Path) -> None:
             return add(f"{len(archive.filelist)}.npy", data.getvalue())
 
         def without_blobs(value: Any) -> Any:
-            if isinstance(value, bytes):  # These are dense already, and inflating them is slow.
-                return {BLOB: add(f"{len(archive.filelist)}.bin", value, zipfile.ZIP_STORED)}
+            if isinstance(value, bytes):
+                return {BLOB: add(f"{len(archive.filelist)}.bin", value)}
             return _each(value, without_blobs)
 
         plain = without_blobs(msgspec.to_builtins(model, enc_hook=store, builtin_types=[bytes]))

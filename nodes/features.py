@@ -27,6 +27,8 @@ class FeaturesNode(Node):
 
     def open(self, context: Context) -> None:
         self._context = context
+        for front_end in context.model.front_ends.values():
+            front_end.describer()  # One that cannot run must stop the graph, not each message.
         self._modality = {topic: MODALITY_OF[kind] for topic, kind in context.inputs.items()}
         self._takes: dict[int, tuple[FeatureExtractor, End]] = {}
         self._next_take = dict.fromkeys(context.inputs, 0)

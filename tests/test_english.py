@@ -1,6 +1,7 @@
 """The bundled `english`, on a synthetic voice and on real people that it never heard."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -90,6 +91,13 @@ def test_running_it_needs_no_pytorch():
     assert subprocess.run(command).returncode == 0
 
 
+def test_the_runtime_keeps_no_telemetry_to_send(tmp_path):
+    """Left on, it makes a device identifier and a queue of events in the user's cache."""
+    own = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "PATH": os.environ["PATH"]}
+    assert lipbus("transcribe", SPEECH, "--grammar", WORKSHOP, env=own).stdout
+    assert list(tmp_path.rglob("*")) == []
+
+
 @pytest.mark.parametrize("gain", [0.01, 1.0])
 def test_a_new_user_is_heard_at_any_level(data, grid, gain):
     recognizer = api.load("english", grammar=data / "grid/grid.jsgf", reject=False)
@@ -144,3 +152,14 @@ def test_info_shows_pronunciations_and_what_is_alike_and_a_lexicon_overrides(tmp
 def test_a_word_in_another_script_is_named():
     with pytest.raises(api.InputError, match="does not know: свет"):
         api.load(grammar="свет on\n")
+
+
+@pytest.mark.parametrize("modality", ["audio", "both"])
+def test_a_taught_model_rejects_a_sentence_that_is_a_word_off(data, modality):
+    accepted, colours = 0, {"red": "blue", "blue": "white", "white": "green", "green": "red"}
+    for clip in read_manifest(data / "grid/dev.csv")[:6]:
+        said = clip.words
+        for words in (said[1:], said[:-1], (said[0], colours[said[1]], *said[2:])):
+            recognizer = api.load("grid", grammar=" ".join(words) + "\n", modality=modality)
+            accepted += len(recognizer.recognize(clip.path))
+    assert accepted <= 2

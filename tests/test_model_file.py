@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
-from support import TALKER_MODEL
+from support import FIXTURES, TALKER_MODEL
 
 from lipbus.models import format1
 from lipbus.models.base.errors import InputError
@@ -129,3 +129,7 @@ def test_a_bundled_model_is_small_and_has_a_card(name):
     assert load_model(name).modalities == ({"audio"} if name == "english" else {"audio", "video"})
     assert (BUNDLED / f"{name}.lipbus").stat().st_size < 12_000_000
     assert "rebuild" in (BUNDLED / f"{name}.md").read_text().lower()
+
+
+def test_a_model_stored_in_format_2_opens_whole(model):
+    assert fingerprint(load_model(FIXTURES / "talker-v2.lipbus")) == fingerprint(model)

@@ -25,7 +25,6 @@ NAMED: dict[str, noise.Maker] = {
     "talker": noise.stranger,
 }
 MOST_SOURCES = 200
-PEAK_SAMPLES = 2048
 MOST_DRAWS = 20
 
 
@@ -35,12 +34,6 @@ def _recorded(random: np.random.Generator, length: int, sources: Sequence[Floats
         if (excerpt := noise.excerpt(random, noise.any_of(random, sources), length)).any():
             break
     return excerpt
-
-
-def _peak_power(samples: Floats) -> float:
-    """The power of the loudest frame."""
-    energies = np.add.reduceat(np.square(samples), np.arange(0, len(samples), PEAK_SAMPLES))
-    return float(energies.max()) / PEAK_SAMPLES
 
 
 @dataclass
@@ -58,7 +51,7 @@ class Noise:
         made = self.maker(random, len(samples), self.sources)
         power = noise.power(samples)
         if at_peaks and made.any():
-            power = _peak_power(samples) * noise.power(made) / _peak_power(made)
+            power = noise.peak_power(samples) * noise.power(made) / noise.peak_power(made)
         return samples + noise.at_snr(made, power, snr)
 
 

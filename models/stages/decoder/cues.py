@@ -51,6 +51,13 @@ class SentenceCues(NamedTuple):
     """From -1 to 0: lower if it seems a scrap of longer talk, loud on either side of it."""
 
 
+class OddWordCues(NamedTuple):
+    fit: float
+    """That of the word which fits worst."""
+    against_rest: float
+    """The same, less the whole sentence's."""
+
+
 class Evidence(NamedTuple):
     """More of any cue speaks for the sentence. The wildcard's ticks play no part."""
 
@@ -61,6 +68,16 @@ class Evidence(NamedTuple):
     spans: list[Span]
     motion: float | None
     """The lips' mean motion, or None if they were out of view for much of the time."""
+
+    @property
+    def audio_weight(self) -> float:
+        return sum(tick.audio_weight for _, tick in self.spoken) / len(self.spoken)
+
+    @property
+    def odd_word(self) -> OddWordCues:
+        return OddWordCues(
+            self.sentence.worst_word_fit, self.sentence.worst_word_fit - self.sentence.fit
+        )
 
 
 def gather(trail: Trail, history: Sequence[Tokens], path: Path, limits: CueLimits) -> Evidence:

@@ -52,6 +52,24 @@ class Neighbours(NamedTuple):
     """In all the time that the room is judged by."""
 
 
+class InView(Struct, frozen=True):
+    """With lips in view, the check counts only as far as the sound is this speaker's, and clear.
+
+    It counts for nothing at the first value of each pair, and in full at the second.
+    """
+
+    weight: tuple[float, float] = (0.1, 0.25)
+    """The sound's, in fusion."""
+    spoken_share: tuple[float, float] = (0.4, 0.7)
+    """How much of the sentence is speech to the ear. A mouthed one has none."""
+    clarity: tuple[float, float] = (-0.65, -0.5)
+    """The opposite of `PartCues.vagueness`."""
+    gap_weight: tuple[float, float] = (0.3, 0.6)
+    """Gaps need more of the weight, since a second talker leaves clear phonemes of other words."""
+    lead: float = 3.0
+    """Nearby speech is the speaker's only where both streams put silence this far behind."""
+
+
 class PhonemeCheck(Struct, frozen=True):
     expected: Stored
     """Units by phoneme states: how well each state stands for each unit, from 0 to 1."""
@@ -75,12 +93,7 @@ class PhonemeCheck(Struct, frozen=True):
     """So many ticks of talk lately lower the log odds by this much: it may be a pause in talk."""
     faintest: float = 28.0
     """A sound this many decibels below the sentence's loudest is not the same voice."""
-    trusted_weights: tuple[float, float] = (0.35, 0.55)
-    """The check counts for nothing at the first weight of the sound, and in full at the second."""
-    trusted_vagueness: tuple[float, float] = (0.45, 0.65)
-    """With lips in view it also fades between these, as other sounds blur the phonemes."""
-    speaking_motion: float = 1.5
-    """Lips in view speak when they move this many times as much as still ones."""
+    in_view: InView = InView()
     suffices: bool = False
     """Whether, as far as it is trusted, it stands in for the rejector's other regressions."""
 
@@ -89,13 +102,18 @@ class PhonemeCheck(Struct, frozen=True):
         self.parts.check(PartCues)
 
     def trust(self, evidence: Evidence) -> float:
-        weight = sum(tick.audio_weight for _, tick in evidence.spoken) / len(evidence.spoken)
-        if all(tick.phonemes is None for _, tick in evidence.spoken):
+        ticks = [tick for _, tick in evidence.spoken]
+        if all(tick.phonemes is None for tick in ticks):
             return 0.0
-        trust = np.interp(weight, self.trusted_weights, [0, 1])
-        if evidence.motion is not None:
-            trust *= np.interp(self.cues(evidence)[1].vagueness, self.trusted_vagueness, [1, 0])
-        return float(trust)
+        if evidence.motion is None:
+            return 1.0
+        posteriors, limits = self._log_posteriors(ticks), self.in_view
+        parts = [
+            (evidence.audio_weight, limits.weight),
+            (1 - np.exp(posteriors[:, SILENCE]).mean(), limits.spoken_share),
+            (posteriors.max(axis=1).mean(), limits.clarity),
+        ]
+        return min(float(np.interp(value, ends, [0, 1])) for value, ends in parts)
 
     def cues(self, evidence: Evidence) -> tuple[WholeCues, PartCues]:
         expected = self.expected[[unit for unit, _ in evidence.spoken]]
@@ -124,20 +142,29 @@ class PhonemeCheck(Struct, frozen=True):
     def was_said(self, evidence: Evidence, neighbours: Neighbours) -> float:
         whole, parts = self.cues(evidence)
         doubt = self.talk_cost * min(neighbours.lately / self.talk_ticks, 1)
-        return self.whole(whole, -doubt) * self.parts(parts)
+        chance = self.whole(whole, -doubt) * self.parts(parts)
+        if evidence.motion is None:
+            return chance
+        return 1 - (1 - chance) * float(
+            np.interp(evidence.audio_weight, self.in_view.gap_weight, [0, 1])
+        )
 
-    def neighbours(self, trail: Trail, path: Path, still_motion: float) -> Neighbours:
+    def neighbours(self, trail: Trail, path: Path) -> Neighbours:
         first, last = path.spans[0].start, path.spans[-1].stop
         earlier, peak = trail.before(first), max(tick.level for tick in trail.ticks[first:last])
         room = [tick.level for tick in earlier[-self.room_ticks : -self.near_ticks]]
         room_level = float(np.percentile(room, 98)) if room else SILENT_LEVEL
-        floor, least_motion = peak - self.faintest, self.speaking_motion * still_motion
+        floor = peak - self.faintest
         if room_level < peak - self.room_margin:
             floor = max(floor, room_level + 1)
 
         def speech(ticks: Sequence[Tick]) -> float:
             loud = [tick for tick in ticks if tick.level > floor and trail.is_after_command(tick)]
-            own = [tick for tick in loud if tick.motion is None or tick.motion >= least_motion]
+            own = [
+                tick
+                for tick in loud
+                if tick.motion is None or tick.scores[SILENCE] < -self.in_view.lead
+            ]
             return float(np.sum(1 - np.exp(self._log_posteriors(own)[:, SILENCE])))
 
         after = trail.ticks[last : len(trail.history)][: self.near_ticks]

@@ -6,7 +6,14 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from lipbus.models.stages.decoder.cues import CueLimits, Evidence, SentenceCues, WordCues, gather
+from lipbus.models.stages.decoder.cues import (
+    CueLimits,
+    Evidence,
+    OddWordCues,
+    SentenceCues,
+    WordCues,
+    gather,
+)
 from lipbus.models.stages.decoder.logistic import Logistic
 from lipbus.models.stages.decoder.phoneme_check import PhonemeCheck
 from lipbus.models.stages.decoder.search import Path
@@ -42,6 +49,8 @@ class Rejector(Struct, frozen=True):
     without_lips: Logistic = Logistic()
     """On `SentenceCues`: whether it is a command, when the lips are out of view."""
     with_lips: Logistic = Logistic()
+    odd_word: Logistic = Logistic(bias=20.0)
+    """On `OddWordCues`: whether it was said, rather than the same with another word in it."""
     word: Logistic = Logistic()
     """On `WordCues`: whether a word is right."""
     still_motion: float = 0.0
@@ -53,6 +62,7 @@ class Rejector(Struct, frozen=True):
     def __post_init__(self) -> None:
         self.without_lips.check(SentenceCues)
         self.with_lips.check(SentenceCues)
+        self.odd_word.check(OddWordCues)
         self.word.check(WordCues)
 
     def evidence(self, trail: Trail, history: Sequence[Tokens], path: Path) -> Evidence:
@@ -61,9 +71,10 @@ class Rejector(Struct, frozen=True):
     def judge(self, trail: Trail, path: Path, evidence: Evidence) -> Verdict:
         sentence = self.without_lips if evidence.motion is None else self.with_lips
         # Each way of not being a command, with the probability that it is not the case.
-        chances, runs_on = {POOR_MATCH: sentence(evidence.sentence)}, False
+        odd_word = self.odd_word(evidence.odd_word) if len(evidence.words) > 1 else 1
+        chances, runs_on = {POOR_MATCH: sentence(evidence.sentence) * odd_word}, False
         if self.phonemes and (trust := self.phonemes.trust(evidence)):
-            near = self.phonemes.neighbours(trail, path, self.still_motion)
+            near = self.phonemes.neighbours(trail, path)
             chances[OTHER_WORDS] = 1 - trust * (1 - self.phonemes.was_said(evidence, near))
             if self.phonemes.suffices:
                 chances[POOR_MATCH] += trust * (1 - chances[POOR_MATCH])

@@ -2,8 +2,6 @@
 
 from collections.abc import Collection, Sequence
 
-import numpy as np
-
 from lipbus.models.base.arrays import Ints
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.ticks import Modality
@@ -21,6 +19,8 @@ from lipbus.models.training.augmenting.scenes import Scene
 from lipbus.models.training.data.front_ends import fitted
 from lipbus.models.training.data.takes import Take
 
+ONE_STATE_TICKS = 99
+"""Longer than any phoneme, so that each gets one state."""
 MOST_SPARE_WORDS = 5000
 """A lexicon up to this size is kept whole, so that later grammars can use any word of it."""
 
@@ -76,7 +76,7 @@ def label(
     used = helpers | front_ends
     clips = [{m: plain(each, Scene.plain(take)) for m, each in used.items()} for take in takes]
     used = {m: fitted(each, [clip[m] for clip in clips]) for m, each in used.items()}
-    ticks_per_state = np.inf if wants_visemes and lexicon else recipe.words.ticks_per_state
+    ticks_per_state = ONE_STATE_TICKS if wants_visemes and lexicon else recipe.words.ticks_per_state
     aligner = Aligner(takes, list(used.values()), clips, phonemes)
     units, alignments = aligner.run(spelt, lexicon is None, ticks_per_state)
     if wants_visemes:

@@ -10,13 +10,19 @@ from scipy import fft, ndimage, signal
 from lipbus.models.base.arrays import Floats
 from lipbus.models.frontends.timeline.sound_track import RATE
 
-FRAME = 512
+FRAME, PEAK_SAMPLES = 512, 2048
 Maker = Callable[[Generator, int, Sequence[Floats]], Floats]
 """Takes a length in samples, and speech that it may draw on."""
 
 
 def power(samples: Floats) -> float:
     return float(samples @ samples) / max(len(samples), 1)
+
+
+def peak_power(samples: Floats) -> float:
+    """That of the loudest frame of `PEAK_SAMPLES`."""
+    energies = np.add.reduceat(np.square(samples), np.arange(0, len(samples), PEAK_SAMPLES))
+    return float(energies.max()) / PEAK_SAMPLES + 1e-20
 
 
 def at_snr(noise: Floats, signal_power: float, decibels: float) -> Floats:

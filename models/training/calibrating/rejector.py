@@ -1,7 +1,7 @@
 """Learning when to reject, how sure to be, and what error to expect, by decoding the trials."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,9 +11,10 @@ from lipbus.models.language.grammar import Grammar
 from lipbus.models.language.scoring import count_errors, pair_up
 from lipbus.models.language.units import SILENCE
 from lipbus.models.model import Model
+from lipbus.models.stages.decoder.search import Search
 from lipbus.models.training.calibrating.regression import Example, regress, regress_words
 from lipbus.models.training.calibrating.trials import NOT_COMMANDS, Trial
-from lipbus.models.training.calibrating.witness import witness
+from lipbus.models.training.calibrating.witness import Found, witness
 from lipbus.models.training.data.scarcity import Scarcity
 
 CLEAN_COUNTS = 3.0
@@ -22,6 +23,7 @@ STRICT_FALSE_COUNTS, LENIENT_FALSE_COUNTS = {False: 2.5, True: 0.4}, 0.2
 """The same for a false one, by whether lips are in view. Lips alone already refuse most."""
 SHORT_TICKS, LONG_TICKS = 15, 35
 """Strictness costs long commands nothing, but a short one has little evidence to spare."""
+NEAR_MISS_COUNTS = 0.7
 FEWEST_FALSE = 20
 GARBAGE_MARGIN = 1.6
 STILL_SHARE = 0.4
@@ -39,14 +41,11 @@ def fit_rejector(
     words: list[Example] = []
     tallies: dict[str, list[tuple[str, str]]] = {}
     confusions: Counter[tuple[str, str]] = Counter()
+    odd_words: list[Example] = []
     false_counts = _false_counts(trials, scarcity)
     for trial in trials:
         for name, used in _ways_to_decode(trial):
-            found = witness(
-                model,
-                search,
-                (tick for m in used for tick in trial.posteriors(m, model.streams[m])),
-            )
+            found = _decode(model, search, trial, used)
             if trial.sound in NOT_COMMANDS:
                 for _, evidence in found:
                     has_lips = evidence.motion is not None
@@ -65,6 +64,7 @@ def fit_rejector(
                 if np.mean(are_right) > 0.5:
                     example = Example(evidence.sentence, True, CLEAN_COUNTS if is_clean else 1)
                     sentences[evidence.motion is not None].append(example)
+                    odd_words.append(example._replace(cues=evidence.odd_word))
     # With too few false commands of its own, one kind of sentence borrows the other's.
     false = [each for kind in sentences.values() for each in kind if not each.answer]
     without_lips, with_lips = (
@@ -75,6 +75,9 @@ def fit_rejector(
         model.decoder.rejector,
         without_lips=without_lips,
         with_lips=with_lips,
+        odd_word=regress(odd_words + near)
+        if (near := _near_misses(model, trials))
+        else model.decoder.rejector.odd_word,
         word=regress_words(words, model.decoder.rejector.limits),
         still_motion=still_motion(trials),
     )
@@ -85,6 +88,30 @@ def fit_rejector(
     confused = [(*pair, count) for pair, count in confusions.most_common(20)]
     report = replace(model.report, word_errors=errors, confusions=confused)
     return replace(model, decoder=replace(model.decoder, rejector=rejector), report=report)
+
+
+def _near_misses(model: Model, trials: Sequence[Trial]) -> list[Example]:
+    """Clean trials of several words, decoded as if one of them were another."""
+    random, examples = np.random.default_rng(0), []
+    vocabulary = sorted({word for trial in trials for word in trial.words})
+    for trial in trials:
+        others = [word for word in vocabulary if word not in trial.words]
+        if (trial.sound, trial.lips) == ("clean", "clean") and len(trial.words) > 1 and others:
+            words = list(trial.words)
+            words[random.integers(len(words))] = str(random.choice(others))
+            search = model.search_for(Grammar.of_phrases([words]))
+            for _, used in _ways_to_decode(trial):
+                found = _decode(model, search, trial, used)
+                examples += [
+                    Example(each.evidence.odd_word, False, NEAR_MISS_COUNTS) for each in found
+                ]
+    return examples
+
+
+def _decode(model: Model, search: Search, trial: Trial, used: Collection[Modality]) -> list[Found]:
+    return witness(
+        model, search, (tick for m in used for tick in trial.posteriors(m, model.streams[m]))
+    )
 
 
 def still_motion(trials: Sequence[Trial]) -> float:

@@ -13,6 +13,7 @@ from lipbus.models.base.ticks import TICK_RATE
 from lipbus.models.frontends.timeline.sound_track import RATE
 from lipbus.models.training.augmenting import noise
 from lipbus.models.training.augmenting.distortions import through_channel
+from lipbus.models.training.augmenting.noise import peak_power
 from lipbus.models.training.pretraining.corpus import Utterance
 from lipbus.models.training.pretraining.network import BANDS, WINDOW, whisper_log_mel
 
@@ -47,12 +48,6 @@ class Crop(NamedTuple):
     """How many ticks fall in each."""
     is_known: Flags
     """False where another talker is heard before the wanted one, and so could be the wanted one."""
-
-
-def peak_power(samples: Floats) -> float:
-    """That of the loudest eighth of a second."""
-    blocks = np.resize(samples, (max(len(samples) // 2048, 1), 2048))
-    return float(np.einsum("ij,ij->i", blocks, blocks).max()) / 2048 + 1e-20
 
 
 class Cropper:

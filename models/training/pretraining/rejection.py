@@ -20,10 +20,11 @@ from lipbus.models.frontends.timeline.sound_track import RATE
 from lipbus.models.language.grammar import Grammar, Sentence
 from lipbus.models.model import Model
 from lipbus.models.pipeline import new_classifier, new_extractor
+from lipbus.models.training.augmenting.noise import peak_power
 from lipbus.models.training.calibrating.regression import Example, regress, regress_words
 from lipbus.models.training.calibrating.witness import Found, witness
 from lipbus.models.training.pretraining.corpus import Utterance
-from lipbus.models.training.pretraining.crops import Cropper, peak_power
+from lipbus.models.training.pretraining.crops import Cropper
 
 LEAST_PAUSE = RATE // 8
 MOST_WORDS = 12

@@ -1,0 +1,141 @@
+"""Training and adapting on real speech, and the parts that are learnt from trials."""
+
+import dataclasses
+import itertools
+import signal
+import subprocess
+import time
+from collections import Counter
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+from support import LIPBUS
+
+from lipbus.clips.manifest import read_manifest
+from lipbus.clips.takes import load_takes
+from lipbus.evaluation.noises import find_noise
+from lipbus.evaluation.runs import Plan, run_clip
+from lipbus.models.base.ticks import Posteriors
+from lipbus.models.language.grammar import Grammar
+from lipbus.models.language.scoring import count_errors, pair_up
+from lipbus.models.model_file import load_model
+from lipbus.models.recipe import read_recipe
+from lipbus.models.stages.decoder.cues import WordCues
+from lipbus.models.stages.fusion.gate import Cues
+from lipbus.models.stages.fusion.stage import speech_roots
+from lipbus.models.training.adapting.adapt import adapt
+from lipbus.models.training.calibrating.folds import choose_folds
+from lipbus.models.training.calibrating.regression import Example, regress
+from lipbus.models.training.data.takes import Take
+from lipbus.models.training.train import train
+
+
+def word_error(model, clips, modality):
+    plan = Plan([modality], reject=False)
+    runs = [run_clip(model, model.search, plan, each) for each in enumerate(clips)]
+    pairs = [
+        pair_up(clip.words, heard.words)
+        for clip, run in zip(clips, runs, strict=True)
+        for heard in run.values()
+    ]
+    return sum(map(count_errors, pairs)) / sum(len(clip.words) for clip in clips)
+
+
+def digits_of(data, speaker, takes):
+    clips = [clip for clip in read_manifest(data / "fsdd/all.csv") if clip.speaker == speaker]
+    return [clip for clip in clips if int(clip.path.stem.rpartition("_")[2]) in takes]
+
+
+@pytest.fixture(scope="module")
+def jackson(data):
+    recipe = read_recipe("default")
+    recipe = replace(
+        recipe,
+        sound=replace(recipe.sound, features="spectrum"),
+        training=replace(recipe.training, ticks=15_000),
+    )
+    return train(load_takes(digits_of(data, "jackson", range(5)), "face", recipe.area), recipe)
+
+
+def test_five_takes_teach_a_real_voice_its_digits(data, jackson):
+    assert word_error(jackson, digits_of(data, "jackson", range(5, 10)), "audio") <= 0.06
+
+
+def test_adapting_keeps_the_trained_kernel_and_calibrates_anew(data, jackson):
+    new = adapt(jackson, load_takes(digits_of(data, "theo", range(10, 15)), "face", jackson.area))
+    assert new.audio.machine.kernel_map.gamma == jackson.audio.machine.kernel_map.gamma
+    assert not np.array_equal(new.audio.machine.calibration, jackson.audio.machine.calibration)
+
+
+def test_a_sentence_is_held_out_with_all_its_takes_when_others_teach_its_words():
+    sentences = list(itertools.product(["on", "off"], ["fan", "saw", "lamp"]))
+    takes = [Take(np.ones(1), np.ones(0), None, words) for words in sentences * 3]
+    folds = choose_folds(np.random.default_rng(0), takes, [np.ones(20)] * len(takes))
+    assert len(folds) == 3
+    for fold in folds:
+        kept = {take.words for take, out in zip(takes, fold.left_out, strict=True) if not out}
+        assert fold.tried
+        assert not kept & {takes[index].words for index in fold.tried}
+        assert {word for words in kept for word in words} == {"on", "off", "fan", "saw", "lamp"}
+
+
+def test_the_gate_trusts_whichever_stream_is_sure_and_familiar():
+    model = load_model("grid")
+    gate, n_units = model.fusion.gate, len(model.units)
+
+    def weight(good):
+        cues = Cues(gate.cues)
+        for tick in range(60):
+            sure = np.log(np.eye(n_units)[1 + tick] * 0.8 + 0.2 / n_units)
+            vague = np.log(np.full(n_units, 1 / n_units))
+            sound = (sure, 0.9, -20 if tick else -60) if good == "audio" else (vague, 0.4, -20)
+            lips = (sure, 0.9, 1) if good == "video" else (vague, 0.4, 1)
+            both = Posteriors(0, "audio", *sound), Posteriors(0, "video", *lips)
+            now = cues.update(*both, speech_roots(sound[0]), speech_roots(lips[0]))
+        return gate.weight(now)
+
+    assert weight("video") < 0.4
+    assert weight("audio") > 0.6
+
+
+def test_the_rejector_learns_true_odds_and_drops_a_cue_that_points_the_wrong_way():
+    random = np.random.default_rng(0)
+    margins, fits = random.normal(size=(2, 4000))
+    answers = random.random(4000) < 1 / (1 + np.exp(-(2 * margins - 0.3 * fits + 1)))
+    fitted = regress(list(map(Example, map(WordCues, margins, fits), answers)))
+    assert fitted.weights == {"margin": pytest.approx(2, abs=0.2), "fit": 0}
+    assert fitted(WordCues(-0.5, 9)) == pytest.approx(0.5, abs=0.05)
+
+
+def test_ctrl_c_stops_the_fitting_which_shows_its_progress(clips, tmp_path):
+    rows = [f"{clip.path},{' '.join(clip.words)}" for clip in clips * 30]
+    (tmp_path / "all.csv").write_text("\n".join(["path,text", *rows]))
+    command = [*LIPBUS, "train", "all.csv", "--roi", "mouth", "-o", "m.lipbus"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        assert any("varying the takes" in line for line in process.stderr)
+        time.sleep(0.5)
+        process.send_signal(signal.SIGINT)
+        rest = process.stderr.read()
+    assert process.returncode == 130
+    assert "fitting SVM" not in rest
+    assert "Traceback" not in rest
+    assert not (tmp_path / "m.lipbus").exists()
+
+
+def test_adapting_english_to_a_new_talker_lowers_his_errors_in_babble(data):
+    english, grammar = load_model("english"), Grammar.read(data / "grid/grid.jsgf")
+    clips = read_manifest(data / "grid/train.csv")[:40]
+    takes = load_takes(
+        [dataclasses.replace(clip, words=()) for clip in clips], "face", english.area
+    )
+    model = adapt(english, takes, grammar=grammar)
+    tested, errors = read_manifest(data / "grid/dev.csv")[:12], Counter()
+    plan = Plan(noises=[find_noise(str(data / "noise/babble.flac"), [])], snrs=[0], reject=False)
+    for number, clip in enumerate(tested):
+        for condition, heard in run_clip(model, model.search, plan, (number, clip)).items():
+            errors[condition.snr, condition.modality] += count_errors(
+                pair_up(clip.words, heard.words)
+            )
+    assert errors[0, "both"] < 0.85 * errors[0, "audio"]
+    assert errors[None, "both"] <= errors[None, "audio"] + 1
