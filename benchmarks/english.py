@@ -6,8 +6,20 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import DATA, DIGITS, GRAMMAR, Row, grid, lipbus, main, sound_of, word_error, work
-from peers import peer
+from common import (
+    DATA,
+    DIGITS,
+    GRAMMAR,
+    Row,
+    grid,
+    lipbus,
+    main,
+    sound_of,
+    transcribe,
+    word_error,
+    work,
+)
+from peers import in_noise, peer
 
 from lipbus import Event, load
 from lipbus.clips.manifest import Clip, read_manifest, read_test_manifest
@@ -163,8 +175,21 @@ def delay() -> list[Row]:
     ]
 
 
+def cpu() -> list[Row]:
+    quiet = grid("dev")[:100]
+    runs = [
+        (transcribe("english", clips, "--grammar", GRAMMAR), peer("pocketsphinx", GRAMMAR, clips))
+        for clips in (quiet, in_noise(quiet, "babble"))
+    ]
+    rows = [
+        [name, *(round(pair[n].cpu_seconds, 1) for pair in runs)]
+        for n, name in enumerate(["english", "PocketSphinx"])
+    ]
+    return [["CPU seconds for 300 s", "quiet", "babble, 0 dB"], *rows]
+
+
 RECOGNIZER = load("english")
 TELEVISION = find_noise(str(sorted((DATA / "speech/librispeech/260").iterdir())[2]), [])
 
 if __name__ == "__main__":
-    main(__doc__, orders, words, false_commands, near_misses, company, delay)
+    main(__doc__, orders, words, false_commands, near_misses, company, delay, cpu)

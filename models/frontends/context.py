@@ -44,9 +44,9 @@ class Context(Struct, frozen=True, dict=True):
     def rows(self, features: Floats, present: Flags, mean: "RunningMean") -> Floats:
         """What is kept of consecutive ticks: ticks by `width`, with zeros for missing ones."""
         if np.count_nonzero(present) < len(present):
-            rows = np.zeros((len(present), self.width), np.float32)
-            rows[present] = self.rows(features[present], present[present], mean)
-            return rows
+            gapped = np.zeros((len(present), self.width), np.float32)
+            gapped[present] = self.rows(features[present], present[present], mean)
+            return gapped
         features = features.astype(np.float32)
         rows = features - mean.follow(features)
         if self.reduction is not None:

@@ -56,7 +56,7 @@ def from_whisper(path: Path, mels: Tensor) -> Encoder:
         wanted = _mean_attention(layer, placed)
         placed = layer(placed, state)[0]
         for _ in range(10):
-            layer.offset_bias += (wanted / _mean_attention(layer, unplaced)).log()
+            layer.offset_bias.add_((wanted / _mean_attention(layer, unplaced)).log())
         unplaced = layer(unplaced, state)[0]
     return encoder
 
