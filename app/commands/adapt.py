@@ -21,7 +21,7 @@ def command(
     grammar: options.Grammar = None,
     seed: options.Seed = 0,
 ) -> None:
-    """Fit a model to a new person, camera or day, from utterances without transcripts."""
+    """Learn a person's lips, or fit a model to a new day, from utterances without transcripts."""
     from lipbus.clips.manifest import Clip, read_manifest
     from lipbus.clips.takes import load_takes
     from lipbus.models.base.files import check_output
