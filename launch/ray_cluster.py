@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import copy
 import importlib
 import logging
 import os
@@ -79,7 +80,8 @@ def spread_over_ray(
         shared, task = ray.put(work), ray.remote(scheduling_strategy="SPREAD")(_call)
         pending = [task.remote(shared, job) for job in reversed(jobs)]
         while pending:
-            yield ray.get(pending.pop())
+            # Ray's arrays are views of its store, which it reuses once we have disconnected.
+            yield copy.deepcopy(ray.get(pending.pop()))
 
 
 def _hold_ports(held: ExitStack, address: str, count: int) -> int:
