@@ -130,6 +130,13 @@ def test_commands_said_back_to_back_both_count(workshop):
     assert commands(workshop, joined) == [first.text, last.text]
 
 
+def test_a_clear_command_counts_soon_after_other_talk_and_after_the_wake_phrase():
+    woken = api.load(grammar="open the blast gate\n", wake="never").recognize(SPEECH)
+    assert [(event.text, round(event.start)) for event in woken] == [("open the blast gate", 7)]
+    skipping = api.load(grammar="set the <WILDCARD> to (1..100) {n}\n").recognize(SPEECH)
+    assert [event.slots for event in skipping] == [{"n": 25}, {"n": 20}]
+
+
 def test_read_books_hold_no_workshop_command(data, workshop):
     clips = read_manifest(data / "speech/talk.csv")[::25]
     assert [event for clip in clips for event in workshop.recognize(clip.path)] == []

@@ -91,6 +91,8 @@ class PhonemeCheck(Struct, frozen=True):
     talk_ticks: float = 12.0
     talk_cost: float = 4.0
     """So many ticks of talk lately lower the log odds by this much: it may be a pause in talk."""
+    scrap_ticks: int = 20
+    """A longer sentence pays less of that, being unlikely by chance. It may be a second try."""
     faintest: float = 28.0
     """A sound this many decibels below the sentence's loudest is not the same voice."""
     in_view: InView = InView()
@@ -142,6 +144,7 @@ class PhonemeCheck(Struct, frozen=True):
     def was_said(self, evidence: Evidence, neighbours: Neighbours) -> float:
         whole, parts = self.cues(evidence)
         doubt = self.talk_cost * min(neighbours.lately / self.talk_ticks, 1)
+        doubt *= min(self.scrap_ticks / len(evidence.spoken), 1)
         chance = self.whole(whole, -doubt) * self.parts(parts)
         if evidence.motion is None:
             return chance
