@@ -5,6 +5,7 @@ import signal
 import subprocess
 import wave
 
+import av
 import numpy as np
 import pytest
 from support import TALKER_MODEL, Running, events, ffmpeg, finals, texts
@@ -225,3 +226,33 @@ def test_two_kinds_of_subtitle_cannot_share_a_file(paths, tmp_path):
     done = command("transcribe", paths[0], *MODEL, *names, cwd=tmp_path, status=1)
     assert "the same file" in done.stderr
     assert not (tmp_path / "a.txt").exists()
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_a_fast_video_gives_only_the_pictures_that_the_grid_uses(paths, tmp_path, name):
+    ffmpeg("-i", paths[0], "-an", "-vf", "fps=60", "-preset", "veryfast", path := tmp_path / name)
+    with av.open(path) as container:
+        every = [frame.to_ndarray()[: frame.height] for frame in container.decode(video=0)]
+    pictures = list(Media(path).pictures())
+    assert [round(each.time_ns * 60e-9) for each in pictures] == list(range(0, len(every), 2))
+    np.testing.assert_equal([each.pixels for each in pictures], every[::2])
+
+
+@pytest.mark.parametrize("options", [[], ["-movflags", "frag_keyframe"]])
+def test_an_mp4_gives_ffmpegs_own_samples_in_a_few_blocks(paths, tmp_path, options):
+    ffmpeg("-i", paths[0], "-c:v", "copy", *options, path := tmp_path / "a.mp4")
+    ffmpeg("-i", path, "-f", "f32le", tmp_path / "raw")
+    sounds, expected = list(Media(path).sound()), np.fromfile(tmp_path / "raw", np.float32)
+    samples = np.concatenate([each.samples for each in sounds])
+    assert abs(len(samples) - len(expected)) <= 1024
+    np.testing.assert_allclose(samples[:20000], expected[:20000], atol=0.01)
+    assert sounds[-1].end_ns - sounds[0].time_ns == pytest.approx(len(samples) / 16e-6, abs=5e6)
+    assert len(sounds) <= len(samples) / 6400 + 2
+
+
+def test_an_mp4_whose_pixels_are_not_square_is_stretched(paths, tmp_path):
+    wide = ["-an", "-c", "copy", "-bsf:v", "h264_metadata=sample_aspect_ratio=2/1"]
+    ffmpeg("-i", paths[0], *wide, path := tmp_path / "a.mp4")
+    path.write_bytes(path.read_bytes().replace(b"pasp", b"free"))  # Only the codec now says so.
+    before, after = (next(Media(each).pictures()).pixels.shape for each in (paths[0], path))
+    assert after == (before[0], 2 * before[1])

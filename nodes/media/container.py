@@ -3,15 +3,14 @@
 import errno
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import av
 from av.container import InputContainer
-from av.stream import Disposition
+from av.stream import Discard, Disposition
 
 from lipbus.models.base.errors import InputError
 from lipbus.models.frontends.timeline.clock import APART_NS, Clock
@@ -34,6 +33,7 @@ OPTIONS = {
 }
 CHANGED = "it changes to another programme; cut it in two there"
 KNOW_THEIR_LENGTH = ("matroska", "mov", "flac")
+MP4_SUFFIXES = (".mp4", ".m4a", ".m4v", ".mov")
 
 
 class BrokenFileError(InputError):
@@ -65,6 +65,22 @@ def open_container(path: Path | None, **more: str) -> InputContainer:
     return container
 
 
+def open_quickly(path: Path | None) -> InputContainer:
+    """FFmpeg decodes a little of each stream to learn its form, which an MP4's index has told."""
+    if path is not None and path.suffix.lower() in MP4_SUFFIXES and path.is_file():
+        with suppress(InputError):
+            container = open_container(path, codec_whitelist="none")
+            if _is_indexed(container, container.streams):
+                return container
+            container.close()
+    return open_container(path)
+
+
+def _is_indexed(container: InputContainer, streams: Iterable[Any]) -> bool:
+    """Whether it is an MP4 that lists those streams' packets, as a fragmented one does not."""
+    return container.format.name.startswith("mov") and all(s.frames and s.duration for s in streams)
+
+
 def name_of(path: Path | None) -> str:
     return str(path or "the standard input")
 
@@ -86,54 +102,94 @@ def video_stream(container: InputContainer) -> Any:
     return None
 
 
-def nanoseconds(count: int, time_base: Fraction) -> int:
-    """`count` is in a stream's own units. Fractions would cost more than decoding the sound."""
-    size = abs(count) * time_base.numerator * 10**9 // time_base.denominator
-    return size if count >= 0 else -size
+def nanoseconds_of(stream: Any) -> Callable[[int], int]:
+    """Converts from the stream's own units. Fractions would cost more than decoding the sound."""
+    numerator, denominator = (stream.time_base or 0).as_integer_ratio()
+    scale = numerator * 10**9
+    return lambda n: n * scale // denominator if n >= 0 else -(-n * scale // denominator)
 
 
-def packets(container: InputContainer, path: Path | None) -> Iterator[Any]:
-    """The packets of the sound and the video, restamped by `Clock` where the file's clock jumps.
+def packets(container: InputContainer, path: Path | None, wanted: Sequence[Any]) -> Iterator[Any]:
+    """The packets of the `wanted` streams, restamped by `Clock` where the file's clock jumps.
 
     A file that breaks off raises `BrokenFileError`, after the packets that could be read.
     """
+    if path is not None and not is_pipe(path) and _is_indexed(container, wanted):
+        return _indexed_packets(container, path, wanted)
+    numbers = {stream.index for stream in wanted}
+    return (each for each in _timed_packets(container, path) if each.stream_index in numbers)
+
+
+def _indexed_packets(
+    container: InputContainer, path: Path | None, wanted: Sequence[Any]
+) -> Iterator[Any]:
+    """An index holds lengths and not times, so none can jump, and other streams need no reading."""
+    for stream in container.streams:
+        stream.discard = Discard.default if stream in wanted else Discard.all
+    last, problem = {}, ""
+    try:
+        for packet in container.demux(*wanted):
+            if packet.size:
+                last[packet.stream_index] = packet
+                yield packet
+    except av.FFmpegError as error:
+        problem = reason_of(error)
+    for stream in wanted:
+        packet, in_ns = last.get(stream.index), nanoseconds_of(stream)
+        reached = (packet.pts or 0) + (packet.duration or 0) if packet else 0
+        if in_ns(stream.duration - reached) > APART_NS:
+            problem = _cut_short(in_ns(stream.duration))
+    if problem:
+        raise BrokenFileError(f"cannot read all of {name_of(path)}: {problem}")
+
+
+def _cut_short(promised_ns: int) -> str:
+    return f"it should last {promised_ns / 1e9:.1f} s, but is damaged or cut short"
+
+
+def _timed_packets(container: InputContainer, path: Path | None) -> Iterator[Any]:
+    """Of both the sound and the video, since only their order says which belong together."""
     video = video_stream(container)
     due_ns: dict[int, int | None] = {stream.index: None for stream in sound_streams(container)}
     due_ns |= {video.index: None} if video else {}
+    converters = [nanoseconds_of(stream) for stream in container.streams]
+    pictured = video.index if video else None
     clock: Clock[tuple[int, Any]] = Clock()
     reached_ns, problem = 0, ""
     extents: dict[Any, list[int]] = {}
+    is_transport = container.format.name == "mpegts"
     try:
         for packet in container.demux():
             if not packet.size:
                 continue
-            stream, base = packet.stream, packet.stream.time_base or Fraction(0)
+            index, shown = packet.stream_index, packet.pts
+            in_ns = converters[index]
             # Pictures are stored out of order, so only their decoding times run evenly.
-            stamp = packet.dts if stream.type == "video" else packet.pts
-            stamp_ns = due_ns.get(stream.index) if stamp is None else nanoseconds(stamp, base)
-            length_ns = nanoseconds(packet.duration or 0, base)
-            reached_ns = max(reached_ns, nanoseconds(packet.pts or 0, base) + length_ns)
-            if packet.pos is not None:
-                extents.setdefault(stream, [packet.pos, 0])[1] = packet.pos
-            if stream.index not in due_ns:
+            stamp = packet.dts if index == pictured else shown
+            stamp_ns = due_ns.get(index) if stamp is None else in_ns(stamp)
+            length_ns = in_ns(packet.duration or 0)
+            reached_ns = max(reached_ns, in_ns(shown or 0) + length_ns)
+            if is_transport and packet.pos is not None:
+                extents.setdefault(packet.stream, [packet.pos, 0])[1] = packet.pos
+            if index not in due_ns:
                 continue
             if stamp_ns is None:
                 yield packet
                 continue
-            due_ns[stream.index] = stamp_ns + length_ns
-            yield from _restamped(clock.push(stream.index, stamp_ns, length_ns, (stamp_ns, packet)))
+            due_ns[index] = stamp_ns + length_ns
+            yield from _restamped(clock.push(index, stamp_ns, length_ns, (stamp_ns, packet)))
     except av.FFmpegError as error:
         problem = reason_of(error)
     except IndexError:  # PyAV trips over streams that were not there at the start.
         problem = CHANGED if path is None or is_pipe(path) else ""
     for index in due_ns:
         yield from _restamped(clock.flush(index))
-    if container.format.name == "mpegts" and extents and _changes_programme(path, extents):
+    if extents and _changes_programme(path, extents):
         problem = CHANGED
     # Whatever writes to a pipe can only guess at the length.
     promised_ns = 0 if path is None or is_pipe(path) else (container.duration or 0) * 1000
     if container.format.name.startswith(KNOW_THEIR_LENGTH) and promised_ns > reached_ns + APART_NS:
-        problem = f"it should last {promised_ns / 1e9:.1f} s, but is damaged or cut short"
+        problem = _cut_short(promised_ns)
     if problem:
         raise BrokenFileError(f"cannot read all of {name_of(path)}: {problem}")
 

@@ -11,7 +11,7 @@ from lipbus.nodes.media.container import (
     BrokenFileError,
     is_pipe,
     name_of,
-    open_container,
+    open_quickly,
     packets,
     sound_streams,
     video_stream,
@@ -19,6 +19,9 @@ from lipbus.nodes.media.container import (
 from lipbus.nodes.media.decoders import PictureDecoder, SoundDecoder
 from lipbus.nodes.media.frames import check_size
 from lipbus.nodes.media.tracks import TrackChooser
+
+BLOCK_NS = 400_000_000
+"""A file's sound is handed over in blocks of about this length, as each piece has a fixed cost."""
 
 
 def lacking(modality: Modality, name: str) -> InputError:
@@ -31,7 +34,7 @@ class Reader:
 
     def __init__(self, path: Path | None) -> None:
         self._path, self.name = path, name_of(path)
-        self._container = container = open_container(path)
+        self._container = container = open_quickly(path)
         self.duration_ns = (container.duration or 0) * 1000
         """The whole file's, or 0 if it does not say."""
         self._sounds, self._video = sound_streams(container), video_stream(container)
@@ -55,7 +58,10 @@ class Reader:
         self, container: InputContainer, wanted: Collection[Modality], origin_ns: int
     ) -> Iterator[Sound | Frame]:
         streams = self._sounds if "audio" in wanted else []
-        tracks = [SoundDecoder(stream, origin_ns, self.name) for stream in streams]
+        # A pipe's sound may be live, and the choice among tracks needs short stretches.
+        is_hurried = self._path is None or is_pipe(self._path) or len(streams) > 1
+        block_ns = 0 if is_hurried else BLOCK_NS
+        tracks = [SoundDecoder(stream, origin_ns, self.name, block_ns) for stream in streams]
         numbers = {stream.index: number for number, stream in enumerate(streams)}
         chooser, video, problem = TrackChooser(len(tracks)), None, None
         if self._video and "video" in wanted:
@@ -67,10 +73,11 @@ class Reader:
                     yield from chooser.push(number, sound)
 
         try:
-            for packet in packets(container, self._path):
-                if packet.stream.index in numbers:
-                    yield from heard(numbers[packet.stream.index], packet)
-                elif video and packet.stream.type == "video":
+            read = [*streams, self._video] if video else streams
+            for packet in packets(container, self._path, read):
+                if packet.stream_index in numbers:
+                    yield from heard(numbers[packet.stream_index], packet)
+                elif video:
                     yield from video.decode(packet)
         except BrokenFileError as error:
             problem = error

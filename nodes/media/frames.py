@@ -1,5 +1,7 @@
 """Decoded frames of any format as what the graph carries: one channel, and upright grey."""
 
+from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import av
@@ -8,12 +10,14 @@ import numpy as np
 
 from lipbus.models.base.arrays import Floats, Picture
 from lipbus.models.base.errors import InputError
+from lipbus.models.frontends.timeline.mouth_track import CLOSEST_NS
 from lipbus.protocol.messages import MAX_PICTURE_SIDE
 
 LOWEST_RATE, HIGHEST_RATE = 4000, 768_000
 USEFUL_SIDE = 1280
 """Larger pictures are halved until they fit: the mouth is cut out at 48 pixels anyway."""
 GREY_FIRST = {"gray", "yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12"}
+SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 WINDOW, MEMORY = 512, 0.98
 """Channels are compared this many samples at a time, keeping this share of what went before."""
 RELATED = 0.8
@@ -89,15 +93,19 @@ class Mixer:
                 self._signs[channel] = np.sign(shared)
 
 
-def channels_of(frame: av.AudioFrame) -> Any:
-    """The samples as they are stored, one row a channel."""
-    samples: Any
-    if frame.format.name.startswith("s64"):  # PyAV has no array type for these.
-        count = frame.samples * frame.layout.nb_channels // len(frame.planes)
-        samples = np.stack([np.frombuffer(bytes(each), np.int64, count) for each in frame.planes])
-    else:
-        samples = frame.to_ndarray()
-    return samples if frame.format.is_planar else samples.reshape(frame.samples, -1).T
+def channels_of(frames: Sequence[av.AudioFrame]) -> Any:
+    """Frames of one format end to end, with the samples as they are stored, one row a channel."""
+    form, channels = frames[0].format, frames[0].layout.nb_channels
+    kind = np.dtype(SAMPLE_TYPES[form.packed.name])
+    width = kind.itemsize * (1 if form.is_planar else channels)
+    parts = [[memoryview(p)[: each.samples * width] for p in each.planes] for each in frames]
+    samples = np.frombuffer(bytearray().join(chain(*zip(*parts, strict=True))), kind)
+    return samples.reshape(channels, -1) if form.is_planar else samples.reshape(-1, channels).T
+
+
+def is_too_soon(time_ns: int, last_ns: int | None) -> bool:
+    """Whether the grid would pass over a picture that follows one at `last_ns`."""
+    return last_ns is not None and 0 <= time_ns - last_ns < CLOSEST_NS
 
 
 def shrink(pixels: Picture) -> Picture:
