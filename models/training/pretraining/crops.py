@@ -15,14 +15,19 @@ from lipbus.models.training.augmenting import noise
 from lipbus.models.training.augmenting.distortions import through_channel
 from lipbus.models.training.augmenting.noise import peak_power
 from lipbus.models.training.pretraining.corpus import Utterance
-from lipbus.models.training.pretraining.network import BANDS, WINDOW, whisper_log_mel
+from lipbus.models.training.pretraining.network import WINDOW, whisper_log_mel
+from lipbus.models.training.pretraining.spectra import distorted
 
 TICKS = 128
 PHRASES_SHARE = 0.35
 """How many crops are a few words at a time, with pauses, as commands are."""
 PHRASE_TEMPOS = (-0.45, 0.1)
 """In logarithms. Words that are said alone are slower than those of a sentence."""
-LULL_SHARE = 0.2
+SHORT_SHARE, SHORT_WORDS = 0.35, 5
+"""How many of those are by the speaker of some utterance of no more words than this."""
+CLIPPED_SHARE, CLIPPED_SECONDS = 0.2, 0.1
+"""How many phrases lose up to so much of each end, as behind a button or a voice detector."""
+LULL_SHARE = 0.12
 """How many have seconds of noise alone, which is most of what a room gives."""
 TELEPHONE_SHARE = 0.12
 GATED_SHARE = 0.25
@@ -67,6 +72,7 @@ class Cropper:
         # Many voices teach more than many hours of a few.
         self._speakers, shares = list(spoken), np.array(list(spoken.values())) ** 0.75
         self._shares = shares / shares.sum()
+        self._short = [each for each in utterances if len(each.words) <= SHORT_WORDS]
         makers = [noise.white, noise.pink, *[noise.wind, noise.machine, noise.clatter] * 3]
         self._synthetic = [maker(random, 6 * RATE, ()) for maker in makers * 12]
 
@@ -108,17 +114,18 @@ class Cropper:
         samples = samples * np.float32(
             10 ** (level / 20) / np.sqrt(max(power, peak_power(samples)))
         )
-        mels = self._log_mel(sliding_window_view(samples, WINDOW)[centres.astype(int)])
-        if random.random() < 0.3:
-            band = random.integers(BANDS)
-            mels[..., band : band + random.integers(3, 12)] = mels.mean()
+        windows = sliding_window_view(samples, WINDOW)[centres.astype(int)]
+        mels = distorted(random, self._log_mel(windows))
         has_begun = np.repeat(phonemes, lengths).cumsum() > 0
         return Crop(mels, phonemes, lengths, has_begun | (kind != "talker"))
 
     def _speech(self, length: int, is_phrases: bool) -> tuple[Floats, Ints, Ints]:
         """One speaker's samples, with their phonemes and the sample at which each starts."""
         random = self._random
-        own = self._by_speaker[self._speakers[random.choice(len(self._shares), p=self._shares)]]
+        speaker = self._speakers[random.choice(len(self._shares), p=self._shares)]
+        if is_phrases and self._short and random.random() < SHORT_SHARE:
+            speaker = self._short[random.integers(len(self._short))].speaker
+        own = self._by_speaker[speaker]
         samples = np.zeros(length, np.float32)
         phonemes, edges = [0], [0]
         at = int(random.uniform(0, 0.7 if random.random() < 0.5 else 0.08) * RATE)
@@ -135,6 +142,8 @@ class Cropper:
             part = said.samples[begin:end][: length - at] * np.float32(
                 np.exp(random.normal() * 0.2)
             )
+            if is_phrases and random.random() < CLIPPED_SHARE:
+                _clip_ends(random, part, said.edges[start : stop + 1] - begin)
             if len(part) > len(FADE):
                 part[: len(FADE)] *= FADE
                 part[-len(FADE) :] *= FADE[::-1]
@@ -206,3 +215,11 @@ class Cropper:
         speed = np.exp(random.normal() * 0.2)
         part = noise.excerpt(random, noise.any_of(random, bank), int(length * speed) + 64)
         return noise.at_speed(part[:: random.choice([1, 1, -1])], speed)[:length]
+
+
+def _clip_ends(random: Generator, samples: Floats, edges: Ints) -> None:
+    """Silences, in place, part of the first phoneme and of the last, and all beyond them."""
+    lengths = np.minimum(np.diff(edges)[[0, -1]], CLIPPED_SECONDS * RATE)
+    first, last = (lengths * random.random(2)).astype(int)
+    samples[: edges[0] + first] = 0
+    samples[edges[-1] - last :] = 0

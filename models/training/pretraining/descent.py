@@ -15,8 +15,10 @@ from lipbus.models.training.pretraining.crops import Cropper
 from lipbus.models.training.pretraining.network import Encoder
 
 BATCH = 5
-MATRIX_RATE, OTHER_RATE = 1.5e-4, 1.2e-3
+MATRIX_RATE, OTHER_RATE = 1.1e-4, 1e-3
 """Whisper's matrices move slowly, since they hold what it learnt of accents and microphones."""
+ANCHORING = 2.0
+"""They also decay toward where they began, or the noise of small batches would wear that away."""
 WARM_UP_STEPS, SAVE_EVERY = 100, 200
 STEADY_SHARE = 0.4
 """The rate holds for this much of the run, and then falls evenly to nothing."""
@@ -37,6 +39,7 @@ def descend(
     others = [each for each in both.parameters() if all(each is not m for m in matrices)]
     groups: list[dict[str, Any]] = [{"params": matrices}, {"params": others}]
     optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0, fused=True)
+    anchors = [matrix.detach().clone() for matrix in matrices]
     done = 0
     if checkpoint.exists():
         saved = torch.load(checkpoint)
@@ -58,6 +61,8 @@ def descend(
         losses["total"].backward()
         torch.nn.utils.clip_grad_norm_(both.parameters(), 2.0, error_if_nonfinite=True)
         optimizer.step()
+        for matrix, anchor in zip(matrices, anchors, strict=True):
+            matrix.data.lerp_(anchor, ANCHORING * optimizer.param_groups[0]["lr"])
         sums.update({name: loss.item() for name, loss in losses.items()})
         if step % SAVE_EVERY == 0 or step == steps:
             with written_whole(checkpoint) as file:
