@@ -1,6 +1,7 @@
 """The one place where a model's parts become stages, and the stages chained in one process."""
 
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import Annotated, TypeVar
 
@@ -29,7 +30,7 @@ from lipbus.models.stages.features import FeatureExtractor
 from lipbus.models.stages.fusion.stage import Fuser, Weight
 
 PATIENCE_NS = 2 * 10**9
-BLOCK = 32
+BLOCK = 48
 """A file goes through each stage in blocks, which keeps that stage in the processor's cache."""
 T = TypeVar("T")
 Probability = Annotated[float, Meta(ge=0, le=1)]
@@ -109,7 +110,7 @@ class Pipeline:
     ) -> None:
         self.extractor = new_extractor(model, coming, PATIENCE_NS)
         self._classifiers = [
-            Classifier(modality, stream)
+            new_classifier(model, modality)
             for modality, stream in model.streams.items()
             if any(each.modality in coming for each in stream.front_ends)
         ]
@@ -119,14 +120,13 @@ class Pipeline:
     def run(self, sounds: Iterable[Sound], frames: Iterable[Frame]) -> Iterator[Event]:
         extractor = self.extractor
         sounds, frames = chain.from_iterable(_blocks(sounds)), chain.from_iterable(_blocks(frames))
-        for block in _blocks(
-            drain(sounds, frames, extractor.lagging, extractor.push, extractor.end)
-        ):
+        push = partial(extractor.push, batch=BLOCK)
+        for block in _blocks(drain(sounds, frames, extractor.lagging, push, extractor.end)):
             yield from self.classify(block)
         yield from self.flush()
 
     def classify(self, ticks: list[Features]) -> list[Event]:
-        made = [p for each in self._classifiers for tick in ticks for p in each.push(tick)]
+        made = [p for each in self._classifiers for p in each.push_all(ticks)]
         return self.tail.push(made)
 
     def flush(self) -> list[Event]:

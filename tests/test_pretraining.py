@@ -5,6 +5,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from support import LIPBUS, lipbus, need
 
 from lipbus.clips.manifest import read_manifest, write_manifest
@@ -42,15 +43,11 @@ def test_the_exported_encoder_streams_what_training_computes_whole(torch):
     for layer in encoder.each_layer():
         torch.nn.init.normal_(layer.offset_bias)
     front_end = load_model("english").front_ends["audio"]
-    front_end = type(front_end)(
-        **{
-            **{n: getattr(front_end, n) for n in front_end.__struct_fields__},
-            "network": export(encoder),
-        }
-    )
     windows = np.random.default_rng(0).normal(size=(60, front_end.window)).astype(np.float32)
     windows *= np.random.default_rng(1).random((60, 1), np.float32) ** 4
     mels = torch.from_numpy(front_end.log_mel(windows))[None]
+    front_end = replace(front_end, network=export(encoder, mels))
+    front_end = front_end.with_context(typical=np.zeros(48, np.float32))
     expected = encoder(mels, *encoder.new_state(1))[0][0, encoder.delay :].detach().numpy()
     streamed = front_end.describe_clip(windows, np.ones(60, bool)).features[: len(expected)]
     assert np.abs(streamed - expected).mean() < 0.02 < np.abs(streamed[1:] - expected[:-1]).mean()

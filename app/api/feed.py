@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from lipbus.models.base.threads import one_thread
 from lipbus.models.base.ticks import Event, Frame, Modality, Sound
-from lipbus.models.pipeline import Pipeline
+from lipbus.models.pipeline import BLOCK, Pipeline
 from lipbus.models.stages.decoder.search import Search
 from lipbus.nodes.muting import stream_time
 
@@ -44,7 +44,8 @@ class Feed:
         """Work through what has been gathered, then end these streams."""
         pieces, self._pieces, extractor = self._pieces, [], self._pipeline.extractor
         with one_thread():
-            ticks = [tick for piece in pieces for tick in extractor.push(piece)]
+            ticks = [tick for piece in pieces[:-1] for tick in extractor.push(piece, BLOCK)]
+            ticks += extractor.push(pieces[-1]) if pieces else []
             ticks += [tick for modality in ending for tick in extractor.end(modality)]
             self._decoded_ns = ticks[-1].time_ns if ticks else self._decoded_ns
             events = self._pipeline.classify(ticks)

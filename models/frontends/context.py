@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta, Struct, field
 
-from lipbus.models.base.arrays import Flags, Floats, Ints, Stored
+from lipbus.models.base.arrays import Flags, Floats, Ints, Stored, product
 
 Tap = Annotated[int, Meta(gt=-100, lt=100)]
 
@@ -50,7 +50,7 @@ class Context(Struct, frozen=True, dict=True):
         features = features.astype(np.float32)
         rows = features - mean.follow(features)
         if self.reduction is not None:
-            rows = rows @ self.reduction
+            rows = product(rows, self.reduction)
         return np.concatenate((rows, features[:, :1] ** 3), axis=1) if self.levelled else rows
 
     @cached_property

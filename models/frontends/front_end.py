@@ -56,6 +56,8 @@ class FrontEnd(Struct, kw_only=True, frozen=True, dict=True, tag_field="kind"):
     modality: ClassVar[Modality]
     clip_block: ClassVar[int] = 1000
     """How many ticks of a whole clip are best described at once."""
+    is_exact: ClassVar[bool] = False
+    """Whether many blocks at once give the very same bits as one at a time."""
     shrinkage: ClassVar[float | None] = None
     """That of the discriminants under the SVM. With None the features are only standardised."""
     scene_share: ClassVar[float] = 1.0

@@ -47,8 +47,8 @@ def triangles(edges: Floats, fft_size: int) -> Floats:
 
 
 def band_power(frames: Floats, filters: Floats) -> Floats:
-    """Frames by samples, already tapered, as frames by bands."""
+    """[Blocks by] frames by samples, already tapered, as the same by bands."""
     parts = np.fft.rfft(frames, 2 * (len(filters) - 1)).view(np.float32)
     np.square(parts, out=parts)
-    power: Floats = (parts[:, ::2] + parts[:, 1::2]) @ filters
+    power: Floats = (parts[..., ::2] + parts[..., 1::2]) @ filters
     return power

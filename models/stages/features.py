@@ -26,14 +26,22 @@ UNHEARD_WINDOW = 2
 class _Lane:
     """One stream through its front end. While the stream is missing, the front end rests."""
 
-    def __init__(self, front_end: FrontEnd | None, at_rest: float) -> None:
-        self._front_end, self._at_rest = front_end, at_rest
+    def __init__(self, front_end: FrontEnd | None, at_rest: float, block: int) -> None:
+        self._front_end, self._at_rest, self._block = front_end, at_rest, block
         self._describer: Describer | None = None
         self._missing_ticks = 0
         self._nothing = np.zeros(front_end.input_shape if front_end else 0, np.float32)
 
     def describe(self, inputs: Sequence[Floats | None]) -> list[tuple[Floats | None, float]]:
-        """Each tick's features and activity."""
+        """Each tick's features and activity, for a whole number of blocks."""
+        n_missing = sum(each is None for each in inputs)
+        is_resting = n_missing == len(inputs) and not self._describer
+        if is_resting or not self._front_end or (self._front_end.is_exact and not n_missing):
+            return self._describe(inputs)
+        starts = range(0, len(inputs), self._block)
+        return [tick for at in starts for tick in self._describe(inputs[at : at + self._block])]
+
+    def _describe(self, inputs: Sequence[Floats | None]) -> list[tuple[Floats | None, float]]:
         front_end, present = self._front_end, [each is not None for each in inputs]
         is_owing = front_end and self._describer and self._missing_ticks < front_end.delay
         if front_end is None or not (any(present) or is_owing):
@@ -45,11 +53,10 @@ class _Lane:
         stacked = np.array([self._nothing if each is None else each for each in inputs])
         features, described, activity = self._describer(stacked, np.array(present))
         return [
-            (
-                row if described[tick] else None,
-                float(activity[tick]) if present[tick] else self._at_rest,
+            (row if is_described else None, active if is_present else self._at_rest)
+            for row, is_described, active, is_present in zip(
+                features, described.tolist(), activity.tolist(), present, strict=True
             )
-            for tick, row in enumerate(features)
         ]
 
 
@@ -73,9 +80,10 @@ class FeatureExtractor:
             sound.window if sound else UNHEARD_WINDOW,
         )
         self._grid = Grid(roi, area, window, coming, patience_ns)
-        self._sound, self._lips = _Lane(sound, SILENT_LEVEL), _Lane(lips, 0.0)
         front_ends = [each for each in (sound, lips) if each]
         self._block = int(np.lcm.reduce([each.block for each in front_ends]))
+        self._sound = _Lane(sound, SILENT_LEVEL, self._block)
+        self._lips = _Lane(lips, 0.0, self._block)
         self._delay = max(each.delay for each in front_ends)
         self._waiting: list[Moment] = []
         self._last_ns: int | None = None
@@ -86,8 +94,9 @@ class FeatureExtractor:
         """The latest crop."""
         return self._grid.mouth.latest
 
-    def push(self, piece: Sound | Frame) -> list[Features]:
-        return self._describe(self._grid.push(piece))
+    def push(self, piece: Sound | Frame, batch: int = 1) -> list[Features]:
+        """Ticks are held until there are `batch` of them, which saves work and changes none."""
+        return self._describe(self._grid.push(piece), batch)
 
     def end(self, modality: Modality) -> list[Features]:
         made = self._describe(self._grid.end(modality))
@@ -98,16 +107,17 @@ class FeatureExtractor:
             self._last_ns = None
         return made
 
-    def _describe(self, moments: list[Moment]) -> list[Features]:
-        if not moments:
+    def _describe(self, moments: list[Moment], batch: int = 1) -> list[Features]:
+        if moments:
+            self._last_ns = moments[-1].time_ns
+            self._waiting += moments
+        ready = len(self._waiting) - len(self._waiting) % self._block
+        if ready < batch:
             return []
-        self._last_ns = moments[-1].time_ns
-        waiting, made = self._waiting + moments, []
-        ready = len(waiting) - len(waiting) % self._block
-        for start in range(0, ready, self._block):
-            times, windows, crops = zip(*waiting[start : start + self._block], strict=True)
-            lanes = self._sound.describe(windows), self._lips.describe(crops)
-            for time_ns, (heard, level), (seen, motion) in zip(times, *lanes, strict=True):
-                made.append(Features(time_ns, heard, seen, level, motion))
-        self._waiting = waiting[ready:]
-        return made
+        times, windows, crops = zip(*self._waiting[:ready], strict=True)
+        del self._waiting[:ready]
+        lanes = self._sound.describe(windows), self._lips.describe(crops)
+        return [
+            Features(time_ns, heard, seen, level, motion)
+            for time_ns, (heard, level), (seen, motion) in zip(times, *lanes, strict=True)
+        ]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from lipbus.models.base.arrays import Flags, Floats, Ints, Stored
+from lipbus.models.base.arrays import Flags, Floats, Ints, Stored, product
 from lipbus.models.base.ticks import Modality
 from lipbus.models.frontends.context import RunningMean
 from lipbus.models.frontends.front_end import Block, FrontEnd
@@ -21,7 +21,7 @@ class Projection(Struct, frozen=True):
 
     def __call__(self, stacked: Floats) -> Floats:
         centred = stacked - self.centre
-        return centred @ self.weights if self.weights.ndim == 2 else centred * self.weights
+        return product(centred, self.weights) if self.weights.ndim == 2 else centred * self.weights
 
 
 class Input(Struct, frozen=True):

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from lipbus.models.base.arrays import Floats, Ints, Stored
+from lipbus.models.base.arrays import Floats, Ints, Stored, product
 from lipbus.models.stages.classifier.calibration import (
     couple,
     log_sigmoid,
@@ -35,7 +35,7 @@ class KernelMap(Struct, dict=True):
         return np.asarray(self.gamma * np.square(self.vectors).sum(axis=1), np.float32)
 
     def __call__(self, rows: Floats) -> Floats:
-        products = rows @ self._scaled
+        products = product(rows, self._scaled)
         if self.kernel == "linear":
             return products
         if self.kernel == "polynomial":
@@ -68,10 +68,12 @@ class Machine(Struct, dict=True):
     def decisions(self, similarities: Floats) -> Floats:
         """A column for each unit, or for each pair of units with positive meaning the first."""
         if self.vector_counts is None:
-            return similarities @ self.weights + self.bias
+            return product(similarities, self.weights) + self.bias
         ends = self.vector_counts.astype(int).cumsum().tolist()
         parts = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
-        by_unit = np.stack([similarities[:, part] @ self.weights[part] for part in parts], axis=1)
+        by_unit = np.stack(
+            [product(similarities[:, part], self.weights[part]) for part in parts], axis=1
+        )
         first, second = self._pairs
         return by_unit[:, first, second - 1] + by_unit[:, second, first] + self.bias
 

@@ -1,17 +1,14 @@
 """The `audio-svm` and `visual-svm` stages: one `Features` a tick in, one `Posteriors` out."""
 
-from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
 
-from lipbus.models.base.arrays import Flags, Floats
+from lipbus.models.base.arrays import STREAM_TICKS, Flags, Floats
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.ticks import Features, Modality, Posteriors, nearest_tick
 from lipbus.models.frontends.front_end import FrontEnd
 from lipbus.models.stages.classifier.decider import Decided, Decider, StreamModel
-
-PRESENT, MISSING = np.ones(1, bool), np.zeros(1, bool)
 
 
 def posteriors_of(
@@ -41,45 +38,60 @@ class Classifier:
         self._decider = model and Decider(model, [each.delay for each in self._front_ends])
         self._look_ahead = self._decider.look_ahead if self._decider else 0
         self._reach = max((each.delay + each.context.span for each in self._front_ends), default=0)
-        self._waiting: deque[Features | None] = deque([None] * self._look_ahead)
+        self._waiting: list[Features | None] = [None] * self._look_ahead
         self._last: int | None = None
 
     def push(self, tick: Features) -> list[Posteriors]:
-        inputs = [_input(front_end, tick) for front_end in self._front_ends]
-        number, made = nearest_tick(tick.time_ns), []
-        if number == self._last:
-            raise InputError("a tick came twice")
-        if self._last is not None and number != self._last + 1:
-            lost = number - self._last - 1
-            made = self._skip(lost if 0 < lost < self._reach else self._reach)
-        self._last = number
-        return made + self._advance(tick, inputs)
+        return self.push_all([tick])
+
+    def push_all(self, ticks: Sequence[Features]) -> list[Posteriors]:
+        """The same as pushing each, at less cost. If one is refused, none is taken."""
+        filled: list[Features | None] = []
+        last = self._last
+        for tick in ticks:
+            number = nearest_tick(tick.time_ns)
+            if number == last:
+                raise InputError("a tick came twice")
+            if last is not None and (lost := number - last - 1):
+                filled += [None] * (lost if 0 < lost < self._reach else self._reach)
+            filled.append(tick)
+            last = number
+        inputs = [_input(front_end, filled) for front_end in self._front_ends]
+        self._last = last
+        return self._advance(filled, inputs)
 
     def flush(self) -> list[Posteriors]:
-        return self._skip(self._look_ahead)
-
-    def _skip(self, ticks: int) -> list[Posteriors]:
-        nothing = [_input(front_end, None) for front_end in self._front_ends]
-        return [made for _ in range(ticks) for made in self._advance(None, nothing)]
+        nothing = [None] * self._look_ahead
+        return self._advance(nothing, [_input(each, nothing) for each in self._front_ends])
 
     def _advance(
-        self, newest: Features | None, inputs: list[tuple[Floats, Flags]]
+        self, newest: Sequence[Features | None], inputs: list[tuple[Floats, Flags]]
     ) -> list[Posteriors]:
-        self._waiting.append(newest)
-        tick, decided = self._waiting.popleft(), self._decider and self._decider.push(inputs)
-        if tick is None:
-            return []
-        activity = tick.level if self._modality == "audio" else tick.motion
-        if not (decided and self._model):
-            return [Posteriors(tick.time_ns, self._modality, None, 0.0, activity)]
-        return posteriors_of(self._model, self._modality, decided, [tick.time_ns], [activity])
+        waiting = [*self._waiting, *newest]
+        due, self._waiting = waiting[: len(newest)], waiting[len(newest) :]
+        times = [tick.time_ns if tick else 0 for tick in due]
+        is_audio = self._modality == "audio"
+        activity = [(tick.level if is_audio else tick.motion) if tick else 0.0 for tick in due]
+        made = []
+        for start in range(0, len(due), STREAM_TICKS):
+            part = slice(start, start + STREAM_TICKS)
+            if self._decider and self._model:
+                decided = self._decider.push([(rows[part], has[part]) for rows, has in inputs])
+                made += posteriors_of(
+                    self._model, self._modality, decided, times[part], activity[part]
+                )
+            else:
+                pairs = zip(times[part], activity[part], strict=True)
+                made += [Posteriors(time, self._modality, None, 0.0, each) for time, each in pairs]
+        return [posteriors for posteriors, tick in zip(made, due, strict=True) if tick]
 
 
-def _input(front_end: FrontEnd, tick: Features | None) -> tuple[Floats, Flags]:
-    size = len(front_end.context.typical)
-    features = None if tick is None else tick.sound if front_end.modality == "audio" else tick.lips
-    if features is None:
-        return np.zeros((1, size), np.float16), MISSING
-    if len(features) != size:
-        raise InputError(f"the model takes {size} features a tick, not {len(features)}")
-    return features[None], PRESENT
+def _input(front_end: FrontEnd, ticks: Sequence[Features | None]) -> tuple[Floats, Flags]:
+    size, is_audio = len(front_end.context.typical), front_end.modality == "audio"
+    rows, present = np.zeros((len(ticks), size), np.float32), np.zeros(len(ticks), bool)
+    for index, tick in enumerate(ticks):
+        if tick and (features := tick.sound if is_audio else tick.lips) is not None:
+            if len(features) != size:
+                raise InputError(f"the model takes {size} features a tick, not {len(features)}")
+            rows[index], present[index] = features, True
+    return rows, present

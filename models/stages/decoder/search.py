@@ -41,6 +41,8 @@ class SearchSettings(Struct, frozen=True):
     word_cost: float = 0.0
     missing_cost: float = 3.0
     """What a word pays for a tick with neither sound nor lips, which is taken for silence."""
+    sure_silence: float | None = None
+    """Before any speech, a tick at which silence leads by this much is not searched."""
     beam: Annotated[float, Meta(gt=0)] = 45.0
     most_tokens: Annotated[int, Meta(ge=1)] = 500
 
@@ -109,6 +111,8 @@ class Search:
         chains += [_wildcard()._replace(source=node, target=node) for node in sorted(resuming)]
         self.trellis = Trellis([*chains, *_background(network.nodes, settings)], network.nodes)
         self.roles = [_role(chain) for chain in self.trellis.chains for _ in chain.columns]
+        silence = np.array([self.roles.index(Role.SILENCE_BEFORE)])
+        self._resting = [Tokens(silence, np.zeros(1), np.array([back])) for back in (-1, 0)]
         self._next: dict[tuple[int, str], set[int]] = defaultdict(set)
         for arc in network.arcs:
             self._next[arc.source, arc.word].add(arc.target)
@@ -117,6 +121,10 @@ class Search:
         if not history:
             return self.trellis.start(np.array([START]), scores)
         return self.trellis.step(history[-1], scores, self.settings.beam, self.settings.most_tokens)
+
+    def at_rest(self, history: Sequence[Tokens]) -> Tokens:
+        """In place of a `step`, while there has been nothing but silence."""
+        return self._resting[bool(history)]
 
     def path(self, history: Sequence[Tokens], index: int) -> Path:
         """The path that ends in token `index` of the last tick."""

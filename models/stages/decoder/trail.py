@@ -80,6 +80,8 @@ class Trail:
         self.history: list[Tokens] = []
         self.role, self.lasted = Role.SILENCE_BEFORE, 0
         """Where the best path stands, and for how many ticks it has."""
+        self._is_blank = True
+        """Whether silence has been the best unit of every tick searched."""
 
     @property
     def unsearched(self) -> int:
@@ -87,7 +89,13 @@ class Trail:
 
     def advance(self) -> None:
         """Search one more tick."""
-        tokens = self.search.step(self.history, self.ticks[len(self.history)].scores)
+        search, scores = self.search, self.ticks[len(self.history)].scores
+        self._is_blank = self._is_blank and scores[SILENCE] == 0
+        lead = search.settings.sure_silence
+        if self._is_blank and lead is not None and scores[SILENCE + 1 : GARBAGE].max() <= -lead:
+            tokens = search.at_rest(self.history)
+        else:
+            tokens = search.step(self.history, scores)
         self.history.append(tokens)
         self._best = int(tokens.scores.argmax())
         role = self.search.roles[tokens.states[self._best]]

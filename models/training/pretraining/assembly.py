@@ -2,11 +2,12 @@
 
 import numpy as np
 from msgspec.structs import replace
+from torch import Tensor
 
 from lipbus.models.base.arrays import storable
 from lipbus.models.frontends.context import Context
 from lipbus.models.frontends.front_end import SoundSettings
-from lipbus.models.frontends.speech_encoder import SpeechEncoder
+from lipbus.models.frontends.speech_encoder import Sleep, SpeechEncoder
 from lipbus.models.language.dictionary import PHONEMES, Dictionary
 from lipbus.models.language.units import SILENCE, Units, new_units
 from lipbus.models.model import Model, Report
@@ -30,7 +31,7 @@ public <digit> = (zero | one | two | three | four | five | six | seven | eight |
 """
 LOG_DOUBT = -7.0
 SEARCH = SearchSettings(
-    garbage_cost=7.0, word_cost=1.5, pause_cost=0.4, beam=80.0, most_tokens=1500
+    garbage_cost=7.0, word_cost=1.5, pause_cost=0.4, beam=80.0, most_tokens=1500, sure_silence=3.0
 )
 ENDPOINTER = Endpointer(after_silence=7, after_garbage=11)
 """The wait is as long as half a second leaves, after the encoder's look-ahead and its blocks."""
@@ -38,9 +39,9 @@ TRUSTING = Logistic(bias=20.0)
 
 
 def assemble(
-    encoder: Encoder, criterion: Criterion, dictionary: Dictionary, report: Report
+    encoder: Encoder, criterion: Criterion, mels: Tensor, dictionary: Dictionary, report: Report
 ) -> Model:
-    """All but what its rejector has to learn."""
+    """All but what its rejector has to learn. `mels` are as `export` takes them."""
     log_mel, width = whisper_log_mel(), encoder.shape.width
     front_end = SpeechEncoder(
         context=Context([0], typical=np.zeros(width, np.float32)),
@@ -48,7 +49,8 @@ def assemble(
         block=BLOCK_TICKS,
         window=log_mel.window,
         log_mel=log_mel,
-        network=export(encoder),
+        network=export(encoder, mels),
+        sleep=Sleep(),
     )
     weights, bias = (each.detach().numpy() for each in (criterion.svm.weight, criterion.svm.bias))
     svm = Machine(

@@ -31,7 +31,7 @@ from lipbus.models.training.pretraining.whisper import from_whisper
 
 T = TypeVar("T")
 SHARD = 200
-TRANSITION_CROPS, WHISPER_CROPS = 1500, 12
+TRANSITION_CROPS, SAMPLE_CROPS = 1500, 12
 
 
 class Plan(NamedTuple):
@@ -77,17 +77,16 @@ def train_english(
     progress("Training the encoder")
     torch.manual_seed(plan.seed)
     cropper = Cropper(heard, noises, np.random.default_rng(plan.seed))
-    some = [cropper.crop() for _ in range(min(TRANSITION_CROPS, WHISPER_CROPS * plan.steps))]
-    encoder = from_whisper(
-        plan.whisper, torch.from_numpy(np.array([crop.mels for crop in some[:WHISPER_CROPS]]))
-    )
+    some = [cropper.crop() for _ in range(min(TRANSITION_CROPS, SAMPLE_CROPS * plan.steps))]
+    mels = torch.from_numpy(np.array([crop.mels for crop in some[:SAMPLE_CROPS]]))
+    encoder = from_whisper(plan.whisper, mels)
     criterion = Criterion(encoder.shape.width, count_transitions(some))
     descend(encoder, criterion, cropper, plan.steps, plan.folder / "checkpoint", progress)
 
     progress("Learning when to reject")
     seconds = round(sum(len(each.samples) for each in heard) / RATE, 1)
     model = assemble(
-        encoder, criterion, dictionary, Report(len(heard), seconds, plan.seed, len(held_out))
+        encoder, criterion, mels, dictionary, Report(len(heard), seconds, plan.seed, len(held_out))
     )
     cropper.reseed(plan.steps + 1)
     return with_rejector(

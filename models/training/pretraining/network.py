@@ -46,7 +46,7 @@ class Shape(NamedTuple):
 class Layer(nn.Module):
     def __init__(self, shape: Shape, ahead: int) -> None:
         super().__init__()
-        width, self.heads = shape.width, shape.heads
+        width, self.heads, self.head_width = shape.width, shape.heads, shape.width // shape.heads
         self.ahead, self.memory = ahead, shape.back + ahead
         self.attention_norm, self.feed_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.query_key_value = nn.Linear(width, 3 * width)
@@ -59,7 +59,7 @@ class Layer(nn.Module):
         """The rows that wait for their look-ahead, their queries, and past keys and values."""
         width = self.attended.in_features
         by_head = [
-            (batch, self.heads, ticks, width // self.heads)
+            (batch, self.heads, ticks, self.head_width)
             for ticks in (self.ahead, self.memory, self.memory)
         ]
         return [torch.zeros(size) for size in [(batch, self.ahead, width), *by_head]]
@@ -67,24 +67,43 @@ class Layer(nn.Module):
     def project(self, rows: Tensor) -> list[Tensor]:
         """Queries, keys and values, each batch by heads by ticks by features."""
         projected = self.query_key_value(self.attention_norm(rows))
-        by_head = projected.reshape(*rows.shape[:2], 3 * self.heads, -1).transpose(1, 2)
+        by_head = projected.reshape(len(rows), -1, 3 * self.heads, self.head_width).transpose(1, 2)
         return list(by_head.split(self.heads, dim=1))
 
-    def forward(self, rows: Tensor, state: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        """`rows` is batch by ticks by width."""
-        ticks = rows.shape[1]
+    def forward(
+        self, rows: Tensor, state: Sequence[Tensor], block: int | None = None
+    ) -> tuple[Tensor, list[Tensor]]:
+        """`rows` is batch by ticks by width.
+
+        With `block`, attention takes so many ticks at a time, and then rounds alike for any number.
+        """
         joined = [
             torch.cat(pair, -2) for pair in zip(state, [rows, *self.project(rows)], strict=True)
         ]
         rows, queries, keys, values = joined
+        kept = [
+            each[..., -int(old.shape[-2]) :, :] for each, old in zip(joined, state, strict=True)
+        ]
+        rows, queries = rows[:, : -self.ahead], queries[:, :, : -self.ahead]
+        if block:
+            reached = torch.arange(0, rows.shape[1], block)[:, None]
+            reached = reached + torch.arange(self.memory + block)
+            queries = queries.reshape(1, self.heads, -1, block, self.head_width)
+            attended = self._attend(queries, keys[:, :, reached], values[:, :, reached], block)
+            attended = attended.reshape(1, self.heads, -1, self.head_width)
+        else:
+            parts = (each[:, :, None] for each in (queries, keys, values))
+            attended = self._attend(*parts, rows.shape[1])[:, :, 0]
+        rows = rows + self.attended(attended.transpose(1, 2).flatten(2))
+        return rows + self.narrow(functional.gelu(self.widen(self.feed_norm(rows)))), kept
+
+    def _attend(self, queries: Tensor, keys: Tensor, values: Tensor, ticks: int) -> Tensor:
+        """Each is batch by heads by blocks by ticks by features. Keys reach `memory` ticks more."""
         offsets = torch.arange(self.memory + ticks) - torch.arange(ticks)[:, None]
-        bias = self.offset_bias[:, offsets.clamp(0, self.memory)]
+        bias = self.offset_bias[:, None, offsets.clamp(0, self.memory)]
         bias = bias.masked_fill((offsets < 0) | (offsets > self.memory), -1e4)
-        logits = queries[:, :, :ticks] @ keys.transpose(2, 3) * keys.shape[-1] ** -0.5 + bias
-        attended = (logits.softmax(-1) @ values).transpose(1, 2).flatten(2)
-        rows = rows[:, :ticks] + self.attended(attended)
-        rows = rows + self.narrow(functional.gelu(self.widen(self.feed_norm(rows))))
-        return rows, [each[..., ticks:, :] for each in joined]
+        logits = queries @ keys.transpose(-1, -2) * self.head_width**-0.5 + bias
+        return logits.softmax(-1) @ values
 
 
 class Encoder(nn.Module):
@@ -97,6 +116,8 @@ class Encoder(nn.Module):
         """Stands where Whisper added each frame's position."""
         self.layers = nn.ModuleList(Layer(shape, ahead) for ahead in shape.aheads)
         self.norm = nn.LayerNorm(shape.width)
+        self.block: int | None = None
+        """Set for export; see `Layer.forward`."""
 
     def each_layer(self) -> list[Layer]:
         return [layer for layer in self.layers if isinstance(layer, Layer)]
@@ -113,6 +134,6 @@ class Encoder(nn.Module):
         """Batch by ticks by frames by bands, as features `delay` ticks late and the new state."""
         rows, kept = self.stem(mels) + self.shift, []
         for number, layer in enumerate(self.layers):
-            rows, own = layer(rows, state[4 * number : 4 * number + 4])
+            rows, own = layer(rows, state[4 * number : 4 * number + 4], self.block)
             kept += own
         return self.norm(rows), *kept

@@ -136,4 +136,4 @@ def _decode(
 def _posteriors(model: Model, samples: Floats) -> list[Posteriors]:
     extractor, classifier = new_extractor(model, ["audio"], 0), new_classifier(model, "audio")
     ticks = extractor.push(Sound(0, samples, RATE)) + extractor.end("audio")
-    return [each for tick in ticks for each in classifier.push(tick)] + classifier.flush()
+    return classifier.push_all(ticks) + classifier.flush()
