@@ -1,14 +1,15 @@
-"""Finding faces and measuring their pose with MediaPipe's two small networks, run by OpenCV."""
+"""Finding faces and measuring their pose with MediaPipe's two small networks."""
 
-import threading
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 
 from lipbus.models.base.arrays import Floats, Picture
 from lipbus.models.frontends.face.pose import UNMOVED, Pose, cut
+from lipbus.models.frontends.onnx_session import new_session
 
 DETECTOR_SIZE = 128
 MESH_SIZE = 192
@@ -20,18 +21,9 @@ BRIDGE_TO_LIP = 0.63
 """The usual distance from the nose bridge to `UNDER_NOSE`, in face units."""
 
 
-class _Networks(threading.local):
-    """A network keeps its input and outputs in itself, so each thread needs its own."""
-
-    def __init__(self) -> None:
-        self.named = cache(self._read)
-
-    @staticmethod
-    def _read(name: str) -> cv2.dnn.Net:
-        return cv2.dnn.readNetFromTFLite(str(Path(__file__).with_name(f"{name}.tflite")))
-
-
-_networks = _Networks()
+@cache
+def _network(name: str) -> Any:
+    return new_session(Path(__file__).with_name(f"{name}.onnx").read_bytes())
 
 
 def _run(name: str, patch: Picture, lowest: float) -> list[Floats]:
@@ -39,10 +31,9 @@ def _run(name: str, patch: Picture, lowest: float) -> list[Floats]:
     stretched = cv2.normalize(
         patch, patch.astype(np.float32), lowest, 1, cv2.NORM_MINMAX, cv2.CV_32F
     )
-    network = _networks.named(name)
-    network.setInput(np.stack([stretched] * 3)[None])
-    outputs = network.forward(network.getUnconnectedOutLayersNames())
-    return sorted((np.asarray(output, np.float32).ravel() for output in outputs), key=len)
+    network = _network(name)
+    outputs = network.run(None, {network.get_inputs()[0].name: stretched[None, None]})
+    return sorted((output.ravel() for output in outputs), key=len)
 
 
 @cache
@@ -59,20 +50,21 @@ def _pose_of(left_eye: complex, right_eye: complex, down: complex, origin: compl
     return Pose(complex(origin), complex((right_eye - left_eye) - 1j * down) / 2)
 
 
-def detect(picture: Picture, centre: complex, span: float) -> Pose | None:
-    """The rough pose of the largest face in a square of `span` pixels around `centre`."""
+def detect(picture: Picture, centre: complex, span: float) -> list[Pose]:
+    """The rough poses of the faces in a square of `span` pixels around `centre`, largest first."""
     patch = cut(picture, UNMOVED, centre, span, DETECTOR_SIZE)
     logits, boxes = _run("face_detection_short_range", patch, -1)
-    found = np.flatnonzero(logits > 0)
-    if not len(found):
-        return None
-    boxes = boxes.reshape(len(logits), 8, 2)
-    best = found[np.argmax(boxes[found, 1, 0])]
-    points = (boxes[best, 2:] + _anchors()[best] - DETECTOR_SIZE / 2) @ np.array([1, 1j])
-    left, right, _, mouth = (centre + points * span / DETECTOR_SIZE)[:4]
-    eyes = (left + right) / 2
-    # The detector marks the pupils, which stand two thirds of a face unit apart.
-    return _pose_of(1.5 * left, 1.5 * right, 1.3 * (mouth - eyes), eyes + 0.72 * (mouth - eyes))
+    boxes, found = boxes.reshape(len(logits), 8, 2), np.flatnonzero(logits > 0)
+    poses: list[Pose] = []
+    for cell in found[np.argsort(-logits[found])]:
+        points = (boxes[cell, 2:] + _anchors()[cell] - DETECTOR_SIZE / 2) @ np.array([1, 1j])
+        left, right, _, mouth = (centre + points * span / DETECTOR_SIZE)[:4]
+        eyes = (left + right) / 2
+        # The detector marks the pupils, which stand two thirds of a face unit apart.
+        pose = _pose_of(1.5 * left, 1.5 * right, 1.3 * (mouth - eyes), eyes + 0.72 * (mouth - eyes))
+        if not any(pose.overlaps(other) for other in poses):
+            poses.append(pose)
+    return sorted(poses, key=lambda pose: -abs(pose.axis))
 
 
 def measure(picture: Picture, near: Pose) -> Pose | None:

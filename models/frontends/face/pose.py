@@ -36,17 +36,28 @@ class Pose(NamedTuple):
         """How far `other` is from this pose, in face units."""
         return (abs(other.origin - self.origin) + abs(other.axis - self.axis)) / abs(self.axis)
 
+    def overlaps(self, other: "Pose") -> bool:
+        """Whether the two are so close that they must be one face."""
+        return abs(other.origin - self.origin) < 0.7 * max(abs(self.axis), abs(other.axis))
+
 
 UNMOVED = Pose(0j, 1 + 0j)
+FINE_STEP, HALVED_STEP = 1.3, 3.2
+"""Against aliasing: from so many of the picture's pixels to one of a patch's, each is the mean of
+four samples; and from so many, the picture is halved first."""
 
 
 def cut(picture: Picture, pose: Pose, centre: complex, span: float, size: int) -> Picture:
     """An upright square of `size` pixels that covers `span` face units around `centre`."""
     step = pose.axis * span / size
-    # Sampling finely and then averaging keeps a large face from aliasing.
-    fine = min(max(round(abs(step) + 0.2), 1), 4)
+    middle = pose.pixel(centre)
+    while abs(step) >= HALVED_STEP and min(picture.shape) > 1:
+        reach = (abs(step.real) + abs(step.imag)) * (size / 2 + 1)
+        picture, middle = _halved(picture, middle, reach)
+        step /= 2
+    fine = 1 if abs(step) < FINE_STEP else 2
     step, side = step / fine, size * fine
-    corner = pose.pixel(centre) - step * (side - 1) / 2 * (1 + 1j)
+    corner = middle - step * (side - 1) / 2 * (1 + 1j)
     matrix = np.array([[step.real, -step.imag, corner.real], [step.imag, step.real, corner.imag]])
     patch = cv2.warpAffine(
         picture,
@@ -56,3 +67,19 @@ def cut(picture: Picture, pose: Pose, centre: complex, span: float, size: int) -
         borderMode=cv2.BORDER_REPLICATE,
     )
     return patch if fine == 1 else cv2.resize(patch, (size, size), interpolation=cv2.INTER_AREA)
+
+
+def _halved(picture: Picture, middle: complex, reach: float) -> tuple[Picture, complex]:
+    """The part within `reach` pixels of `middle` at half the size, and where `middle` is in it."""
+    rows, columns = (
+        _pairs(place - reach, place + reach, length)
+        for place, length in zip((middle.imag, middle.real), picture.shape, strict=True)
+    )
+    half = cv2.resize(picture[rows, columns], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return half, (middle - complex(columns.start + 0.5, rows.start + 0.5)) / 2
+
+
+def _pairs(start: float, stop: float, length: int) -> slice:
+    """Whole pairs of pixels, at least one, and the same ones from picture to picture."""
+    first = min(max(int(start / 2), 0), length // 2 - 1)
+    return slice(2 * first, 2 * min(max(int(stop / 2), first) + 1, length // 2))

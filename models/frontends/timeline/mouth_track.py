@@ -9,7 +9,8 @@ from msgspec import Meta, Struct
 
 from lipbus.models.base.arrays import Floats, Picture
 from lipbus.models.base.ticks import Frame
-from lipbus.models.frontends.face.tracker import FaceTracker
+from lipbus.models.frontends.face.crowd import Crowd
+from lipbus.models.frontends.face.tracker import Cutting
 
 Roi = Literal["face", "mouth"]
 AreaName = Literal["lower-face", "mouth"]
@@ -40,7 +41,9 @@ class MouthTrack:
 
     def __init__(self, roi: Roi, area: Area) -> None:
         self._area = area
-        self._tracker = FaceTracker(area.drop * 1j, area.span, area.size) if roi == "face" else None
+        self._crowd = (
+            Crowd(Cutting(area.drop * 1j, area.span, area.size)) if roi == "face" else None
+        )
         self._crops: deque[tuple[int, Floats | None]] = deque()
         self.latest: Picture | None = None
         self.covered_ns: int | None = None
@@ -49,8 +52,9 @@ class MouthTrack:
     def push(self, frame: Frame) -> None:
         if self.covered_ns is not None and frame.time_ns < self.covered_ns + CLOSEST_NS:
             return
-        if self._tracker:
-            self.latest = self._tracker.crop(frame.pixels, frame.time_ns)
+        if self._crowd:
+            crops = self._crowd.crops(frame.pixels, frame.time_ns)
+            self.latest = crops[min(crops)] if crops else None
         else:
             side = self._area.size - 2 * self._area.margin
             mouth = cv2.resize(frame.pixels, (side, side), interpolation=cv2.INTER_AREA)

@@ -1,0 +1,59 @@
+"""Every face in view, each under a number that it keeps."""
+
+from itertools import count
+
+from lipbus.models.base.arrays import Picture
+from lipbus.models.frontends.face.lookout import Lookout
+from lipbus.models.frontends.face.pose import Pose
+from lipbus.models.frontends.face.tracker import Cutting, FaceTracker, settled
+
+MOST_FACES = 4
+REMEMBERED_NS = 1_000_000_000
+"""A face that is found this soon after one was lost is taken for the same."""
+
+
+class Crowd:
+    def __init__(self, cutting: Cutting) -> None:
+        self._cutting, self._lookout, self._numbers = cutting, Lookout(), count()
+        self._faces: dict[int, FaceTracker] = {}
+        self._lost: dict[int, tuple[Pose, int]] = {}
+        """Where and when each was last seen."""
+
+    def crops(self, picture: Picture, time_ns: int) -> dict[int, Picture | None]:
+        """Each face's mouth in a grey picture, or None for a face that was lost a moment ago.
+
+        Of faces that are found together, the larger has the lower number.
+        """
+        followed, self._faces = self._faces, {}
+        for number, face in followed.items():
+            if not face.follow(picture, time_ns):
+                self._lost[number] = face.pose, time_ns
+                self._lookout.alert()
+            elif self._is_new(face.pose):
+                self._faces[number] = face
+        self._lost = {n: at for n, at in self._lost.items() if time_ns - at[1] < REMEMBERED_NS}
+        known = [face.pose for face in self._faces.values()]
+        for rough in self._lookout.look(picture, time_ns, known)[:MOST_FACES]:
+            self._admit(picture, rough, time_ns)
+        return dict.fromkeys(self._lost) | {n: face.crop for n, face in self._faces.items()}
+
+    def _is_new(self, pose: Pose) -> bool:
+        return not any(pose.overlaps(face.pose) for face in self._faces.values())
+
+    def _admit(self, picture: Picture, rough: Pose, time_ns: int) -> None:
+        """With no room left, it ousts the face that has slept longest, which may be a portrait."""
+        faces, lost, ousted = self._faces, self._lost, None
+        if len(faces) >= MOST_FACES:
+            ousted = min(faces, key=lambda number: faces[number].stirred_ns)
+            if not faces[ousted].is_asleep(time_ns):
+                return
+        pose = settled(picture, rough)
+        if pose is None or not self._is_new(pose):
+            return
+        if ousted is not None:
+            del faces[ousted]
+        if lost:
+            del lost[number := min(lost, key=lambda each: pose.distance(lost[each][0]))]
+        else:
+            number = next(self._numbers)
+        faces[number] = FaceTracker(self._cutting, picture, pose, time_ns)
