@@ -1,6 +1,5 @@
 """A pretrained network's features. `training/pretraining` builds the network."""
 
-import os
 from collections import deque
 from collections.abc import Sequence
 from functools import cached_property
@@ -20,6 +19,7 @@ from lipbus.models.frontends.front_end import (
     levels,
 )
 from lipbus.models.frontends.mel import Count, band_power
+from lipbus.models.frontends.onnx_session import new_session
 
 RUN_BLOCKS = 16
 """More in one run would no longer fit the processor's cache."""
@@ -85,14 +85,8 @@ class SpeechEncoder(SoundFrontEnd, kw_only=True, frozen=True, tag="speech-encode
     @cached_property
     def session(self) -> Any:
         """Shared by every stream and thread, since the state is passed in."""
-        # Its builds report their use to Microsoft, unless this is set before they load.
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime  # It is slow to load, and only `features` needs it.
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
         try:
-            return onnxruntime.InferenceSession(self.network, options, ["CPUExecutionProvider"])
+            return new_session(self.network)
         except Exception as error:  # Its errors have no common base.
             raise InputError(f"the model's speech encoder cannot be run: {error}") from None
 
