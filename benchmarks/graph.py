@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -13,10 +14,11 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from common import LIPBUS, Row, grid, joined, main, s1_model, transcribe, work
+from common import DATA, GRAMMAR, LIPBUS, Row, ffmpeg, grid, joined, lipbus, main, transcribe, work
 
-from lipbus.launch.running import find_graph, watch
-from lipbus.protocol.messages import Sound, Status, Words
+from lipbus.clips.manifest import Clip, read_manifest
+from lipbus.launch.running import find_graph, switch_grammar, watch
+from lipbus.protocol.messages import Likelihoods, Sound, Status, Words
 
 SHARED = """
 [nodes.audio-svm]
@@ -27,31 +29,55 @@ inputs = {rooms}
 inputs = ["audio-svm", "visual-svm"]
 [nodes.decoder]
 inputs = ["fusion"]
+grammar = "{grammar}"
 """
 ROOM = """
 [nodes.camera-{n}]
 kind = "camera"
-files = ["{path}"]
+files = {files}
 [nodes.microphone-{n}]
 kind = "microphone"
-files = ["{path}"]
+files = {files}
 [nodes.room-{n}]
 kind = "features"
 inputs = ["camera-{n}", "microphone-{n}"]
 """
+SHED = ("its pictures", "the stream")
+CROWD = ["model", "streams", "cores", "PSS, MB", "right finals", "wrong finals"]
+CROWD += ["shed pictures", "shed streams", "launch, s"]
+MODELS = ("english", "grid")
+"""The default, which reads no lips, and one that does."""
+SENTENCES = 8
+SECONDS = 10
+ENCODING = ["-preset", "veryfast", "-pix_fmt", "yuv420p", "-c:a", "flac"]
 
 
-def webcam_clip() -> Path:
-    """Two minutes of sentences at 640x480 and 30 fps."""
-    options = ["-vf", "scale=640:480,fps=30", "-preset", "veryfast", "-c:a", "flac"]
-    return joined(grid("dev")[:40], work("joined") / "640x480.mkv", *options).path
+def talking(size: str = "640:480", rate: int = 30, sentences: int = SENTENCES) -> Clip:
+    path = work("joined") / f"{size.replace(':', 'x')}-{rate}-{sentences}.mkv"
+    return joined(
+        grid("dev")[:sentences], path, "-vf", f"scale={size},setsar=1,fps={rate}", *ENCODING
+    )
 
 
-def rooms(count: int) -> Path:
+def quiet_room(has_face: bool) -> Clip:
+    """One picture with a sensor's noise, and a room's faint hiss. Without the face, the wall."""
+    path = work("joined") / f"quiet-{'face' if has_face else 'wall'}.mkv"
+    if not path.exists():
+        crop = "" if has_face else "crop=60:60:0:0,"
+        still = f"{crop}scale=640:480,setsar=1,loop=-1:1,fps=30,noise=alls=6:allf=t"
+        hiss = ["-f", "lavfi", "-i", "anoisesrc=r=16000:c=pink:a=0.005:s=1"]
+        streams = ["-map", "0:v", "-map", "1:a", "-vf", still, "-t", 3 * SENTENCES]
+        ffmpeg("-i", grid("dev")[0].path, *hiss, *streams, *ENCODING, path)
+    return Clip(path, ())
+
+
+def rooms(model: str, clip: Clip, count: int = 1, times: int = 1) -> Path:
     names = json.dumps([f"room-{n}" for n in range(count)])
-    pairs = "".join(ROOM.format(n=n, path=webcam_clip()) for n in range(count))
+    files = json.dumps([str(clip.path)] * times)
+    pairs = "".join(ROOM.format(n=n, files=files) for n in range(count))
     path = work("graphs") / f"{count}.toml"
-    path.write_text(f'model = "{s1_model()}"\nlive = true\n{pairs}{SHARED.format(rooms=names)}')
+    shared = SHARED.format(rooms=names, grammar=GRAMMAR)
+    path.write_text(f'model = "{model}"\nlive = true\n{pairs}{shared}')
     return path
 
 
@@ -84,51 +110,125 @@ def cpu_seconds(processes: Sequence[psutil.Process]) -> float:
     return sum(sum(each.cpu_times()[:2]) for each in processes)
 
 
-def _observe(count: int, seconds: float) -> Row:
-    with launched("run", rooms(count)) as (supervisor, launch):
-        time.sleep(3)
-        processes, nodes = family(supervisor), find_graph(supervisor.pid).nodes
-        delays, endings, dropped, origins = [], [], {}, []
-        others = ("picture", "features", "posteriors", "likelihoods")
-        watched = [n for n in nodes if n.kind != "microphone" or n.name == "microphone-0"]
-        cpu, began = cpu_seconds(processes), time.monotonic()
-        for seen in watch(watched, statuses_only=others):
-            now_ns = time.monotonic_ns()
-            match seen and seen[1]:
-                case Sound() as sound:
-                    end_ns = sound.time_ns + len(sound.samples) * 10**9 // sound.rate
-                    origins.append(sound.arrival_ns - end_ns)
-                case Words() as words:
-                    delays.append((now_ns - words.arrival_ns) / 1e6)
-                    if words.status == "final" and words.stream in ("room-0", str(webcam_clip())):
-                        endings.append(now_ns - words.time_ns)
-                case Status() as status:
-                    dropped[status.node] = status.dropped + status.lost
-            if time.monotonic() > began + seconds:
-                break
-        share = (cpu_seconds(processes) - cpu) / (time.monotonic() - began)
-        late = (np.array(endings) - min(origins, default=0)) / 1e6
-        return [
-            count,
-            f"{share:.2f}",
-            megabytes(processes),
-            "{:.1f} / {:.1f}".format(*np.percentile(delays or [np.nan], [50, 99])),
-            "{:.0f} / {:.0f}".format(*np.percentile(late, [50, 100])) if endings else "no finals",
-            sum(dropped.values()),
-            f"{launch:.1f}",
-        ]
+def _cost(supervisor: psutil.Process) -> Row:
+    """Cores and memory, with no onlooker."""
+    time.sleep(2)
+    processes = family(supervisor)
+    before, began = [cpu_seconds([each]) for each in processes], time.monotonic()
+    time.sleep(SECONDS)
+    seconds = time.monotonic() - began
+    shares = [(cpu_seconds([p]) - was) / seconds for p, was in zip(processes, before, strict=True)]
+    parts = (f"{p.name()} {1000 * share:.0f}" for p, share in zip(processes, shares, strict=True))
+    return [f"{sum(shares):.3f}", megabytes(processes), ", ".join(parts)]
+
+
+def _costs(cases: dict[str, tuple[str, Clip]]) -> list[Row]:
+    rows: list[Row] = [["", "cores", "PSS, MB", "by process, ms a second"]]
+    for name, case in cases.items():
+        with launched("run", rooms(*case)) as (supervisor, _):
+            rows.append([name, *_cost(supervisor)])
+    return rows
+
+
+def speaking() -> list[Row]:
+    return _costs({model: (model, talking()) for model in MODELS})
+
+
+def quiet() -> list[Row]:
+    face, wall = quiet_room(has_face=True), quiet_room(has_face=False)
+    cases = {"grid, a still face": ("grid", face), "grid, no face": ("grid", wall)}
+    return _costs({"english": ("english", face)} | cases)
+
+
+def large_pictures() -> list[Row]:
+    return _costs({"grid, 1080p at 60 fps": ("grid", talking("1920:1080", 60, 5))})
+
+
+def delay() -> list[Row]:
+    """From the arrival of the frame that completes a tick, to an onlooker beside the decoder."""
+    rows: list[Row] = [["ms: median / 99%", "to the decoder", "to its words", "speech to final"]]
+    for model in MODELS:
+        ticks, words, finals, origins = [], [], [], []
+        with launched("run", rooms(model, talking())) as (supervisor, _):
+            time.sleep(2)
+            nodes, began = find_graph(supervisor.pid).nodes, time.monotonic()
+            for seen in watch([n for n in nodes if n.kind in ("microphone", "fusion", "decoder")]):
+                now_ns = time.monotonic_ns()
+                match seen and seen[1]:
+                    case Sound() as sound:
+                        end_ns = sound.time_ns + len(sound.samples) * 10**9 // sound.rate
+                        origins.append(sound.arrival_ns - end_ns)
+                    case Likelihoods() as tick:
+                        ticks.append(now_ns - tick.arrival_ns)
+                    case Words() as heard:
+                        words.append(now_ns - heard.arrival_ns)
+                        if heard.status == "final":
+                            finals.append(now_ns - heard.time_ns - min(origins))
+                if time.monotonic() > began + 2 * SECONDS:
+                    break
+        spreads = (np.percentile(each or [np.nan], [50, 99]) for each in (ticks, words, finals))
+        rows.append([model, *("{:.1f} / {:.1f}".format(*each / 1e6) for each in spreads)])
+    return rows
+
+
+def _crowd(model: str, count: int) -> Row:
+    """Every room says the same, so each should give the finals that `transcribe` does."""
+    clip = talking()
+    alone = lipbus("transcribe", clip.path, "-m", model, "--grammar", GRAMMAR, "--json").output
+    expected = _finals(alone)
+    with launched("run", rooms(model, clip, count), "--json") as (supervisor, launch):
+        cores, memory, _ = _cost(supervisor)
+        supervisor.wait()
+    heard = _finals((work("logs") / "words.txt").read_text())
+    known = {*expected, *(" ".join(each.words) for each in grid("dev")[:SENTENCES])}
+    log = (work("logs") / "graph.txt").read_text()
+    finals = f"{sum(each in known for each in heard)} of {count * len(expected)}"
+    wrong = sum(each not in known for each in heard)
+    shed = (len(set(re.findall(rf"(room-\d+): .*shedding {what}", log))) for what in SHED)
+    return [model, count, cores, memory, finals, wrong, *shed, f"{launch:.1f}"]
+
+
+def _finals(output: str) -> list[str]:
+    events = map(json.loads, output.splitlines())
+    return [event["text"] for event in events if event["type"] == "final"]
 
 
 def streams() -> list[Row]:
-    header = ["streams", "cores", "PSS, MB", "delay, ms: median / 99%"]
-    header += ["end of speech to final, ms: median / most", "frames dropped", "launch, s"]
-    return [header, _observe(1, 45), _observe(4, 20), _observe(16, 20)]
+    return [CROWD, _crowd("grid", 12)]
+
+
+def streams_by_sound() -> list[Row]:
+    return [CROWD, _crowd("english", 12)]
+
+
+def overload() -> list[Row]:
+    return [CROWD, _crowd("grid", 32)]
+
+
+def switching() -> list[Row]:
+    """To 1,000 phrases of three to five words, drawn from the words of some books."""
+    random = np.random.default_rng(0)
+    words = sorted({w for clip in read_manifest(DATA / "speech" / "talk.csv") for w in clip.words})
+    phrases = [" ".join(random.choice(words, random.integers(3, 6))) for _ in range(1000)]
+    with launched("run", rooms("english", talking())) as (supervisor, _):
+        time.sleep(2)
+        listing, began = find_graph(supervisor.pid), time.monotonic()
+        switch_grammar(listing, "\n".join(phrases))
+        seconds, statuses = time.monotonic() - began, {}
+        cores = _cost(supervisor)[0]
+        for seen in watch(listing.nodes, statuses_only=[n.carries for n in listing.nodes]):
+            if seen and isinstance(seen[1], Status):
+                statuses[seen[0].name] = seen[1].dropped + seen[1].lost
+            if len(statuses) == len(listing.nodes):
+                break
+    header = ["phrases", "seconds", "frames dropped", "cores afterwards"]
+    return [header, [len(phrases), f"{seconds:.2f}", sum(statuses.values()), cores]]
 
 
 def recovery() -> list[Row]:
     """Until the decoder has words again that the new process had a part in. Pauses count too."""
     rows = []
-    with launched("run", rooms(1)) as (supervisor, _):
+    with launched("run", rooms("grid", talking(), times=9)) as (supervisor, _):
         nodes = find_graph(supervisor.pid).nodes
         for node in nodes:
             time.sleep(2)
@@ -153,12 +253,12 @@ def repeats() -> list[Row]:
         "replay",
         *(c.path for c in clips),
         "-m",
-        s1_model(),
+        "grid",
         "--speed",
         "0",
         "--json",
     ]
-    expected = transcribe(s1_model(), clips).output
+    expected = transcribe("grid", clips).output
     with ThreadPoolExecutor(4) as pool:
         runs = list(
             pool.map(lambda _: subprocess.run(command, capture_output=True, text=True), range(100))
@@ -174,7 +274,7 @@ def repeats() -> list[Row]:
 def endurance() -> list[Row]:
     """Two hours in one file, flat out."""
     clip, samples = joined(grid("dev") * 16, work("joined") / "two-hours.mkv"), []
-    with launched("replay", clip.path, "-m", s1_model(), "--speed", 0) as (supervisor, _):
+    with launched("replay", clip.path, "-m", "grid", "--speed", 0) as (supervisor, _):
         began, processes = time.monotonic(), family(supervisor)
         while True:
             time.sleep(2)
@@ -191,4 +291,5 @@ def endurance() -> list[Row]:
 
 
 if __name__ == "__main__":
-    main(__doc__, streams, recovery, repeats, endurance)
+    in_real_time = [speaking, quiet, large_pictures, delay, streams, streams_by_sound, overload]
+    main(__doc__, *in_real_time, switching, recovery, repeats, endurance)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from common import HERE, Row, main, s1_model
-from graph import webcam_clip
+from graph import talking
 
 sys.path.append(str(HERE.parent / "tests"))
 
@@ -28,7 +28,9 @@ def clocks() -> list[Row]:
 def link() -> list[Row]:
     places = dict.fromkeys(PLACES, "c") | dict.fromkeys(("camera", "microphone", "features"), "a")
     with tempfile.TemporaryDirectory() as folder, Hosts() as hosts, ExitStack() as stack:
-        graph = write_graph(Path(folder), f'files = ["{webcam_clip()}"]', places, "live = true")
+        graph = write_graph(
+            Path(folder), f'files = ["{talking(sentences=40).path}"]', places, "live = true"
+        )
         graph.write_text(graph.read_text().replace(str(TALKER_MODEL), str(s1_model())))
         _, server = (start(stack, hosts, graph, host) for host in "ac")
         server.next_final()
