@@ -32,21 +32,22 @@ inputs = ["fusion"]
 grammar = "{grammar}"
 """
 ROOM = """
-[nodes.camera-{n}]
-kind = "camera"
-files = {files}
 [nodes.microphone-{n}]
 kind = "microphone"
 files = {files}
 [nodes.room-{n}]
 kind = "features"
-inputs = ["camera-{n}", "microphone-{n}"]
+"""
+CAMERA = """inputs = ["camera-{n}", "microphone-{n}"]
+[nodes.camera-{n}]
+kind = "camera"
+files = {files}
 """
 SHED = ("its pictures", "the stream")
 CROWD = ["model", "streams", "cores", "PSS, MB", "right finals", "wrong finals"]
 CROWD += ["shed pictures", "shed streams", "launch, s"]
 MODELS = ("english", "grid")
-"""The default, which reads no lips, and one that does."""
+"""The default, which reads no lips and so has no camera, and one that does."""
 SENTENCES = 8
 SECONDS = 10
 ENCODING = ["-preset", "veryfast", "-pix_fmt", "yuv420p", "-c:a", "flac"]
@@ -74,7 +75,8 @@ def quiet_room(has_face: bool) -> Clip:
 def rooms(model: str, clip: Clip, count: int = 1, times: int = 1) -> Path:
     names = json.dumps([f"room-{n}" for n in range(count)])
     files = json.dumps([str(clip.path)] * times)
-    pairs = "".join(ROOM.format(n=n, files=files) for n in range(count))
+    room = ROOM + (CAMERA if model != "english" else 'inputs = "microphone-{n}"\n')
+    pairs = "".join(room.format(n=n, files=files) for n in range(count))
     path = work("graphs") / f"{count}.toml"
     shared = SHARED.format(rooms=names, grammar=GRAMMAR)
     path.write_text(f'model = "{model}"\nlive = true\n{pairs}{shared}')

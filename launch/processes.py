@@ -56,7 +56,7 @@ def follow_parent(when_orphaned: Callable[[], object] = lambda: None) -> None:
     def leave() -> None:
         if START_METHOD == "fork":  # Younger siblings hold open the pipe that `join` watches.
             while os.getppid() == parent.pid:
-                time.sleep(0.25)
+                time.sleep(0.5)
         else:
             parent.join()
         when_orphaned()

@@ -15,6 +15,7 @@ from lipbus.launch import running
 from lipbus.launch.checks import check
 from lipbus.launch.graph import CONSOLE, Graph, Member
 from lipbus.launch.joining import check_running_hosts, model_hash
+from lipbus.launch.load import LoadWatcher
 from lipbus.launch.node_main import Job
 from lipbus.launch.node_process import NodeProcess
 from lipbus.launch.processes import on_ending_signals
@@ -141,6 +142,7 @@ class Supervisor:
         sockets = self._cleanup.enter_context(Sockets())
         clock = Answerer(sockets, self._wiring.own_clock())
         readers = all_readers = self._readers(sockets)
+        load = LoadWatcher(self.graph, self._wiring, self.model, self.processes, sockets)
         is_ready, tended, deadline = False, time.monotonic(), float("inf")
         while (readers or not all(p.finished for p in self.processes)) and tended < deadline:
             polled = [(s, zmq.POLLIN) for s in (clock.socket, *(r.socket for r in readers))]
@@ -161,6 +163,7 @@ class Supervisor:
             if not self.was_stopped:
                 # A supervisor that was itself held up must not take its nodes for hung.
                 self._tend(min(tended - since, 2 * TEND_EVERY_SECONDS))
+                load.tend(tended)
             elif deadline == float("inf"):
                 deadline = tended + FLUSH_SECONDS
                 for process in self.processes:

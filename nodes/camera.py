@@ -20,4 +20,4 @@ class Camera(Capture):
         return identify(self.device)
 
     def from_device(self) -> Iterator[Frame | None]:
-        return watch(self.device, self.identity)
+        return watch(self.device, self.identity, self.is_wanted)

@@ -23,7 +23,8 @@ def until(due_ns: float) -> Iterator[None]:
     """Wait for the monotonic clock, in steps short enough for the node to show that it is alive."""
     while (left := (due_ns - time.monotonic_ns()) / 1e9) > 0:
         time.sleep(min(left, 0.1))
-        yield None
+        if left > 0.1:
+            yield None
 
 
 class Capture(Source):
@@ -63,12 +64,24 @@ class Capture(Source):
 
     def __post_init__(self) -> None:
         self.identity, self._has_worked = "", False
+        self._due_ns = 0
+        self._context: Context | None = None
+
+    @property
+    def arrival_ns(self) -> int:
+        """A file that stands in for a device must not hide that it has fallen behind."""
+        return self._due_ns or super().arrival_ns
+
+    def is_wanted(self) -> bool:
+        """Whether a device's pieces are worth converting."""
+        return self._context is None or self._context.is_read or not self._has_worked
 
     def check(self, context: Context) -> None:
         if self.files and self.device is not None:
             raise InputError("give it files or a device, not both")
 
     def produce(self, context: Context) -> Iterator[Message | None]:
+        self._context = context
         return self._listen(context) if self.is_live else self._play(context)
 
     def _play(self, context: Context) -> Iterator[Message | None]:
@@ -82,7 +95,9 @@ class Capture(Source):
                     raise lacking(self.modality, name)
                 for length_ns, piece in self.from_file(media):
                     if self.speed:
-                        yield from until(context.started_ns + (played_ns + length_ns) / self.speed)
+                        due_ns = context.started_ns + round((played_ns + length_ns) / self.speed)
+                        yield from until(due_ns)
+                        self._due_ns = due_ns if context.live else 0
                     yield self.gives(stream=name, take=take, **piece._asdict())
                 played_ns += media.duration_ns or length_ns
             except InputError as error:
@@ -94,7 +109,8 @@ class Capture(Source):
         self._has_worked = is_working = kept.exists()
         self.identity = kept.read_text(encoding="utf-8") if self._has_worked else ""
         while not context.clock.is_set():
-            yield from until(time.monotonic_ns() + 10e6)
+            time.sleep(0.01)
+            yield None
         while True:
             try:
                 if not self._has_worked:

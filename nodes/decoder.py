@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -12,8 +13,10 @@ from lipbus.models.language.grammar import Grammar
 from lipbus.models.language.lexicon import read_lexicon
 from lipbus.models.pipeline import Choices, Pause, Probability, new_decoder
 from lipbus.models.stages.decoder import stage
+from lipbus.models.stages.decoder.events import rejected
 from lipbus.models.stages.decoder.search import Search
 from lipbus.nodes.choices import checked_choices, wake_words
+from lipbus.nodes.gaps import CLEAR_SECONDS, LOST_SIGNAL
 from lipbus.nodes.muting import Muting
 from lipbus.nodes.node import Context
 from lipbus.nodes.stage import StageNode
@@ -74,6 +77,16 @@ class Decoder(StageNode):
         fields = msgspec.to_builtins(tick)
         fields |= {"status": fields.pop("type"), "time_ns": round(tick.end * 1e9)}
         return msgspec.convert(fields, Words)
+
+    def to_messages(self, ticks: Iterable[Event], cause: Message) -> list[Message]:
+        return [self.to_message(self._unless_cut(event, cause)) for event in ticks]
+
+    def _unless_cut(self, event: Event, cause: Message) -> Event:
+        if event.type != "final" or not self.context.live:
+            return event
+        clear_from = event.start - max(CLEAR_SECONDS, self.pause or 0)
+        is_cut = self.holes_in(cause).any_since(clear_from * 1e9)
+        return rejected(replace(event, confidence=0.0), LOST_SIGNAL) if is_cut else event
 
     def handle(self, message: Message, topic: str) -> Iterable[Message]:
         self._muting.before(message, self.stage_for(message))

@@ -1,15 +1,21 @@
 """One camera's pictures and one microphone's sound in, ticks of the 30 Hz grid out."""
 
-from collections.abc import Iterable, Iterator
+import math
+import time
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
 
 from lipbus.models.base import ticks
 from lipbus.models.base.errors import InputError
 from lipbus.models.pipeline import new_extractor
-from lipbus.models.stages.features import FeatureExtractor
 from lipbus.nodes.node import Context, Node
-from lipbus.protocol.messages import End, Features, Message, Picture, Sound
+from lipbus.nodes.take import Take
+from lipbus.protocol.messages import End, Features, Message, Picture, Reply, Shed, Sound, Status
 
-LIVE_PATIENCE_NS = 300_000_000
+BLANK = np.zeros((64, 64), np.uint8)
+Loss = Literal["", "pictures", "stream"]
 MODALITY_OF: dict[type[Message], ticks.Modality] = {Sound: "audio", Picture: "video"}
 
 
@@ -30,26 +36,35 @@ class FeaturesNode(Node):
         for front_end in context.model.front_ends.values():
             front_end.describer()  # One that cannot run must stop the graph, not each message.
         self._modality = {topic: MODALITY_OF[kind] for topic, kind in context.inputs.items()}
-        self._takes: dict[int, tuple[FeatureExtractor, End]] = {}
+        if "video" in context.model.modalities and "video" in self._modality.values():
+            # The face networks load at the first picture, and live frames would pile up meanwhile.
+            new_extractor(context.model, ["video"], 0).push(ticks.Frame(0, BLANK))
+        self._takes: dict[int, tuple[Take, set[str]]] = {}
+        """Each with the inputs on which it has not ended."""
         self._next_take = dict.fromkeys(context.inputs, 0)
+        self._is_lipless = len(context.inputs) > 1 and "video" not in context.model.modalities
+        self._shed: Loss = ""
+        self._leases: dict[Loss, float] = {"stream": -math.inf, "pictures": -math.inf}
+        """Until when each is to be shed, on the monotonic clock."""
+        self._is_cut = False
 
     def handle(self, message: Message, topic: str) -> Iterator[Message]:
-        if message.take < self._next_take[topic]:
-            return  # A restarted source is catching up.
+        yield from self._follow_leases()
+        if message.take < self._next_take[topic] or not self._uses(topic, self._shed):
+            return  # The first is a restarted source that is catching up.
         yield from self._end_takes_before(message.take, topic)
-        extractor, end = self._take(message)
+        take, unended = self._take(message)
+        unended.add(topic)
+        take.coming.add(self._modality[topic])
         if isinstance(message, Sound):
-            made = extractor.push(ticks.Sound(message.time_ns, message.samples, message.rate))
+            yield from take.hear(message)
         else:
             assert isinstance(message, Picture)
-            made = extractor.push(ticks.Frame(message.time_ns, message.pixels))
-            if made and extractor.mouth is not None:
-                yield Picture(stream=end.stream, time_ns=message.time_ns, pixels=extractor.mouth)
-        yield from self._publish(made, end)
+            yield from take.see(message)
 
     def end(self, message: End, topic: str) -> Iterator[Message]:
         if message.take >= self._next_take[topic]:
-            end = self._take(message)[1]
+            end = self._take(message)[0].end
             end.error = end.error or message.error
             yield from self._end_takes_before(message.take + 1, topic)
         if self._context.live:
@@ -61,26 +76,62 @@ class FeaturesNode(Node):
         if self._next_take[topic] > take:
             return True
         both_here = list(self._next_take.values()) == [take, take] and take in self._takes
-        return both_here and self._takes[take][0].lagging() != self._modality[topic]
+        if not both_here or self._is_lipless:
+            return False
+        return self._takes[take][0].extractor.lagging() != self._modality[topic]
 
-    def _take(self, message: Message) -> tuple[FeatureExtractor, End]:
+    def wants(self, topic: str) -> bool:
+        # It takes a message to start shedding, and another to stop.
+        return self._uses(topic, self._shed) or self._uses(topic, self._leased())
+
+    def answer(self, request: Message) -> Reply | None:
+        if not isinstance(request, Shed):
+            return super().answer(request)
+        if not self._context.live:
+            raise InputError("a graph that is not live sheds nothing")
+        until = time.monotonic() + request.seconds
+        self._leases[request.what] = max(self._leases[request.what], until)
+        return None
+
+    def amend_status(self, status: Status) -> None:
+        status.shed = self._leased()
+
+    def _uses(self, topic: str, shed: Loss) -> bool:
+        is_spare = self._modality[topic] == "video" and (self._is_lipless or shed == "pictures")
+        return shed != "stream" and not is_spare
+
+    def _leased(self) -> Loss:
+        now = time.monotonic()
+        return next((loss for loss, until in self._leases.items() if now < until), "")
+
+    def _follow_leases(self) -> Iterator[Message]:
+        if (leased := self._leased()) == self._shed:
+            return
+        self._is_cut, self._shed = self._shed == "stream", leased
+        for take, _ in self._takes.values():
+            if leased == "stream":
+                yield from take.shed()
+            if leased:
+                yield from take.shed_pictures()
+
+    def _take(self, message: Message) -> tuple[Take, set[str]]:
         if message.take not in self._takes:
-            model = self._context.model
-            coming = [m for t, m in self._modality.items() if self._next_take[t] <= message.take]
-            extractor = new_extractor(model, coming, LIVE_PATIENCE_NS)
+            unended = {topic for topic, take in self._next_take.items() if take <= message.take}
+            coming = [self._modality[topic] for topic in unended if self._uses(topic, self._shed)]
             end = End(stream=self.stream or message.stream, take=message.take)
-            self._takes[message.take] = extractor, end
+            take = Take(self._context.model, end, coming, self._context.live)
+            take.is_cut = self._is_cut or self._shed == "stream"
+            self._takes[message.take] = take, unended
+        self._is_cut = False
         return self._takes[message.take]
 
-    def _end_takes_before(self, take: int, topic: str) -> Iterator[Message]:
-        for number in sorted(self._takes):
-            if self._next_take[topic] <= number < take:
-                extractor, end = self._takes[number]
-                yield from self._publish(extractor.end(self._modality[topic]), end)
-                if extractor.lagging() is None:
-                    del self._takes[number]
-                    yield end
-        self._next_take[topic] = take
-
-    def _publish(self, made: list[ticks.Features], end: End) -> Iterable[Message]:
-        return (Features(stream=end.stream, take=end.take, **tick._asdict()) for tick in made)
+    def _end_takes_before(self, number: int, topic: str) -> Iterator[Message]:
+        for earlier in sorted(self._takes):
+            if self._next_take[topic] <= earlier < number:
+                take, unended = self._takes[earlier]
+                yield from take.stop(self._modality[topic])
+                unended.discard(topic)
+                if not unended:
+                    del self._takes[earlier]
+                    yield take.end
+        self._next_take[topic] = number

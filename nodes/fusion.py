@@ -1,15 +1,18 @@
 """Both streams' posteriors in, scaled likelihoods out."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 from lipbus.models.base.ticks import MODALITIES, Modality
 from lipbus.models.pipeline import new_fuser
 from lipbus.models.stages.fusion.stage import Fuser, Weight
+from lipbus.nodes.gaps import Deliveries
 from lipbus.nodes.node import Context
 from lipbus.nodes.stage import StageNode
 from lipbus.protocol.messages import End, Likelihoods, Message, Posteriors
 
-LIVE_PATIENCE_TICKS = 8
+LIVE_PATIENCE_TICKS = 15
 MAX_BACKLOG_TICKS = 4096
 
 
@@ -22,12 +25,14 @@ class Fusion(StageNode):
 
     def open(self, context: Context) -> None:
         super().open(context)
+        self._used = set(context.model.streams)
         self._modality_of: dict[str, Modality] = {}
         self._ended: dict[tuple[str, int], set[str]] = {}
+        self._deliveries: dict[tuple[str, int], Deliveries] = defaultdict(Deliveries)
 
     def new_stage(self) -> Fuser:
         patience = LIVE_PATIENCE_TICKS if self.context.live else None
-        if len(self.context.inputs) == 1:
+        if len(self.context.inputs) == 1 or (self.context.live and len(self._used) == 1):
             patience = 0
         return new_fuser(self.context.model, self.weight, patience)
 
@@ -35,7 +40,21 @@ class Fusion(StageNode):
         assert isinstance(message, Posteriors)
         self._modality_of[topic] = message.modality
         self._ended.get((message.stream, message.take), set()).discard(topic)
+        if not self.context.live:
+            return super().handle(message, topic)
+        if message.modality not in self._used:
+            return ()
+        self.stage_for(message)  # It may refuse the stream.
+        self._deliveries[message.stream, message.take].note(message.modality, message.time_ns)
         return super().handle(message, topic)
+
+    def to_messages(self, ticks: Iterable[Any], cause: Message) -> list[Message]:
+        if self.context.live:
+            ticks = filter(self._deliveries[cause.stream, cause.take].spares, ticks)
+        return super().to_messages(ticks, cause)
+
+    def wants(self, topic: str) -> bool:
+        return topic not in self._modality_of or self._modality_of[topic] in self._used
 
     def end(self, message: End, topic: str) -> Iterable[Message]:
         key = (message.stream, message.take)
@@ -43,7 +62,9 @@ class Fusion(StageNode):
         if len(self._ended[key]) < min(len(self.context.inputs), len(MODALITIES)):
             return ()
         del self._ended[key]
-        return super().end(message, topic)
+        made = super().end(message, topic)
+        self._deliveries.pop(key, None)
+        return made
 
     def holds(self, topic: str) -> bool:
         modality = self._modality_of.get(topic)

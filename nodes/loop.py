@@ -1,11 +1,11 @@
 """The one run loop: a node, its sockets, and the rules for starting, waiting and ending."""
 
 import contextlib
+import math
 import threading
 import time
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 import zmq
 
@@ -13,10 +13,15 @@ from lipbus.models.base.errors import InputError
 from lipbus.nodes.node import Context, Node, Source
 from lipbus.nodes.vitals import Vitals
 from lipbus.protocol.codec import encode
-from lipbus.protocol.messages import Close, End, Message, Reply, Status, type_name
+from lipbus.protocol.messages import Close, End, Message, Picture, Reply, Status, type_name
 from lipbus.protocol.requests import Answerer
 from lipbus.protocol.sockets import Endpoint, Sockets
-from lipbus.protocol.topics import WAIT_MS, Counts, Publisher, Subscriber, is_command
+from lipbus.protocol.topics import READABLE, WAIT_MS, Counts, Publisher, Subscriber, Tap, is_command
+
+POLL_SECONDS = 0.005
+"""With frames in hand, the sockets are looked at no more often than this."""
+READERS_SECONDS = 0.5
+"""How often a live node finds out whether it has readers."""
 
 
 class StopRequested(BaseException):
@@ -36,6 +41,8 @@ class Links:
     control: list[Endpoint]
     model_hash: str = ""
     """In a graph of several hosts, this one's model, which the far end of a link must share."""
+    external: list[str] = field(default_factory=list)
+    """The inputs from other programs, whose frames may begin anyhow."""
 
 
 class Loop:
@@ -51,8 +58,7 @@ class Loop:
         self._node, self._context, self._links = node, context, links
         self._sockets, self._vitals, self._stop = sockets, vitals, stop
         self._counts = Counts()
-        self._tap = sockets.open(zmq.PUB, queue=128)
-        sockets.bind(self._tap, links.tap)
+        self._tap = Tap(sockets, links.tap)
         self._control = Answerer(sockets, links.control)
         self._output = Publisher(
             sockets, links.output, links.subscribers, not context.live, self._beat, links.model_hash
@@ -61,7 +67,8 @@ class Loop:
         self._inputs: list[Subscriber] = []
         self._unended: dict[tuple[str, str, int], None] = {}
         self._reported, self._published_then, self._delay_ns = time.monotonic(), 0, 0
-        self._newest_ns = 0
+        self._newest_ns, self._polled, self._wait_ms = 0, 0.0, WAIT_MS
+        self._is_tapped, self._readers_due = True, math.inf
 
     def run(self) -> None:
         vitals = self._vitals
@@ -73,6 +80,7 @@ class Loop:
             # so has every node below it.
             self._output.confirm()
             self._context.started_ns = vitals.started_ns = vitals.started_ns or time.monotonic_ns()
+            self._readers_due = 0
             if isinstance(self._node, Source):
                 self._produce(self._node)
             else:
@@ -93,7 +101,9 @@ class Loop:
                 self._beat()
                 if message is not None:
                     last = message
-                    self._publish([message], End(arrival_ns=time.monotonic_ns()))
+                    cause = End(arrival_ns=source.arrival_ns)
+                    self._publish([message], cause)
+                    self._note_delay(cause)
         except StopRequested:
             if last is not None and not isinstance(last, End):
                 with contextlib.suppress(StopRequested):
@@ -122,12 +132,16 @@ class Loop:
         while wanted := [subscriber for subscriber in self._inputs if not subscriber.closed]:
             if len(wanted) > 1 and not context.live:
                 wanted = [s for s in wanted if not self._node.holds(s.topic)] or wanted
+            if context.live:
+                for each in wanted:
+                    each.want(self._node.wants(each.topic) or each.topic in self._links.external)
             self._read(wanted)
             message = None
             if waiting := [subscriber for subscriber in wanted if subscriber.queue]:
                 first = min(waiting, key=lambda subscriber: subscriber.queue[0].arrival_ns)
-                message = first.queue.popleft()
-                self._take(message, first)
+                burst = first.take(self._node.burst)
+                message = burst[-1]
+                self._take(burst, first)
             self._node.idle()
             try:
                 self._beat()
@@ -146,49 +160,71 @@ class Loop:
 
     def _read(self, wanted: list[Subscriber]) -> None:
         has_work = any(subscriber.queue for subscriber in wanted)
-        readers = [s for s in wanted if self._context.live or not s.queue]
-        sockets: list[Any] = [
-            self._control.socket,
-            *(subscriber.socket for subscriber in readers),
-        ]
-        polled = zmq.zmq_poll([(s, zmq.POLLIN) for s in sockets], 0 if has_work else WAIT_MS)
+        if has_work and time.monotonic() < self._polled + POLL_SECONDS:
+            return
+        readers = {s.socket: s for s in wanted if self._context.live or not s.queue}
+        sockets = [(socket, READABLE) for socket in (self._control.socket, *readers)]
+        polled = zmq.zmq_poll(sockets, 0 if has_work else self._wait_ms)
+        # Ticks come about every `WAIT_MS`, so a wait of just that would often end for nothing.
+        self._polled, self._wait_ms = time.monotonic(), WAIT_MS * (2 if polled or has_work else 1)
         for socket, _ in polled:
             if socket is self._control.socket:
                 self._control.answer(self._respond)
             else:
-                readers[sockets.index(socket) - 1].read()
+                readers[socket].read()
 
-    def _take(self, message: Message, subscriber: Subscriber) -> None:
-        key = (subscriber.topic, message.stream, message.take)
+    def _take(self, burst: list[Message], subscriber: Subscriber) -> None:
+        first, topic = burst[0], subscriber.topic
+        key = (topic, first.stream, first.take)
         if not self._context.live:  # Waiting for a held frame's partner is look-ahead, not delay.
-            message.arrival_ns = self._newest_ns = max(message.arrival_ns, self._newest_ns)
-        try:
-            if isinstance(message, Close):
-                subscriber.closed = True
-                for topic, stream, take in list(self._unended):
-                    if topic == subscriber.topic:
-                        self._take(End(stream=stream, take=take), subscriber)
-            elif isinstance(message, End):
-                self._unended.pop(key, None)
-                self._publish(self._node.end(message, subscriber.topic), message)
+            first.arrival_ns = self._newest_ns = max(first.arrival_ns, self._newest_ns)
+        if isinstance(first, Close):
+            subscriber.closed = True
+            for _, stream, take in [each for each in self._unended if each[0] == topic]:
+                self._take([End(stream=stream, take=take)], subscriber)
+        elif isinstance(first, End):
+            self._unended.pop(key, None)
+            self._publish(self._handled(burst, topic), first)
+        else:
+            made = self._node.handle_burst(burst, topic) if len(burst) > 1 else None
+            if made is None:
+                made = self._handled(burst, topic)
             else:
-                self._publish(self._node.handle(message, subscriber.topic), message)
                 self._unended[key] = None
-        except InputError as error:
-            self._counts.note("malformed", f"dropped a frame from {subscriber.topic}: {error}")
+            # Sent back to back, they wake the next node once.
+            self._publish(list(made) if len(burst) > 1 else made, first)
+            self._note_delay(first)
+
+    def _handled(self, burst: list[Message], topic: str) -> Iterator[Message]:
+        for message in burst:
+            try:
+                if isinstance(message, End):
+                    yield from self._node.end(message, topic)
+                else:
+                    yield from self._node.handle(message, topic)
+                    self._unended[topic, message.stream, message.take] = None
+            except InputError as error:
+                self._counts.note("malformed", f"dropped a frame from {topic}: {error}")
 
     def _publish(self, messages: Iterable[Message], cause: Message) -> None:
         for message in messages:
             if not message.stream and cause.stream:
                 message.stream, message.take = cause.stream, cause.take
             message.arrival_ns = cause.arrival_ns
+            is_picture = isinstance(message, Picture)  # Only these are costly to copy.
             if type_name(type(message)) in self._published_types:
-                self._tap.send(self._output.send(message))
+                if self._context.is_read or not is_picture:
+                    frame = self._output.send(message)
+                    if self._is_tapped or not is_picture:
+                        self._tap.send(frame)
                 self._counts.published += 1
-            else:
+            elif self._is_tapped or not is_picture:
                 self._tap.send(encode(message))
-        if cause.arrival_ns:
-            self._delay_ns = max(self._delay_ns, time.monotonic_ns() - cause.arrival_ns)
+
+    def _note_delay(self, cause: Message) -> None:
+        now_ns = time.monotonic_ns()
+        self._delay_ns = max(self._delay_ns, now_ns - cause.arrival_ns)
+        self._vitals.note_lag((now_ns - cause.arrival_ns) / 1e9, now_ns / 1e9)
 
     def _respond(self, request: Message) -> Reply:
         self._vitals.is_preparing = True
@@ -203,7 +239,12 @@ class Loop:
         self._vitals.pulses += 1
         if self._stop.is_set():
             raise StopRequested
-        if time.monotonic() > self._reported + 1:
+        now = time.monotonic()
+        if now > self._readers_due:
+            self._readers_due = now + READERS_SECONDS
+            self._is_tapped = self._tap.is_read() or not self._context.live
+            self._context.is_read = self._is_tapped or self._output.is_read()
+        if now > self._reported + 1:
             self._report()
 
     def _report(self) -> None:
@@ -212,7 +253,8 @@ class Loop:
             node=self._context.name,
             rate=(published - self._published_then) / max(now - self._reported, 1e-3),
             delay_ms=self._delay_ns / 1e6,
-            **asdict(self._counts),
+            unread=bool(self._links.gives) and not self._context.is_read,
+            **vars(self._counts),
         )
         self._node.amend_status(status)
         self._vitals.failed = status.failed

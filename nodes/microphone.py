@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from lipbus.models.base import ticks
 from lipbus.nodes.capture import Capture
-from lipbus.nodes.devices.portaudio import identify, record
+from lipbus.nodes.devices.portaudio import BLOCKS_A_SECOND, identify, record
 from lipbus.nodes.media.files import Media
 from lipbus.protocol.messages import Sound
 
@@ -15,8 +15,8 @@ class Microphone(Capture):
 
     def from_file(self, media: Media) -> Iterator[tuple[int, ticks.Sound]]:
         for sound in media.sound():
-            # A file's blocks can be long. Paced, they come a tick at a time, as a device's do.
-            step = sound.rate // ticks.TICK_RATE + 1 if self.speed else len(sound.samples)
+            # A file's blocks can be long. Paced, they come as a device's do.
+            step = sound.rate // BLOCKS_A_SECOND if self.speed else len(sound.samples)
             for start in range(0, len(sound.samples), step):
                 piece = sound.part(start, start + step)
                 yield piece.end_ns, piece

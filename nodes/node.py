@@ -1,6 +1,7 @@
 """What a node is: settings as fields, messages in, messages out. It knows no socket."""
 
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -31,6 +32,8 @@ class Context:
     started_ns: int = 0
     """`time.monotonic_ns()` when the node first had all its subscribers, before any restart."""
     is_restart: bool = False
+    is_read: bool = True
+    """False while, in a live graph, no subscriber or onlooker takes the node's messages."""
 
     @property
     def model(self) -> Model:
@@ -47,6 +50,8 @@ class Node(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
     gives: ClassVar[type[Message] | None] = None
     """Messages of any other type that it returns are seen only by onlookers."""
     needs_model: ClassVar[bool] = False
+    burst: ClassVar[int] = 1
+    """Up to this many messages that came together are handled before any result is published."""
 
     def check(self, context: Context) -> None:
         """Raise `InputError` for settings that cannot work on this host. Starts nothing.
@@ -61,6 +66,10 @@ class Node(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
         """Raising `InputError` counts the message as malformed, and the node goes on."""
         return ()
 
+    def handle_burst(self, messages: Sequence[Message], topic: str) -> Iterable[Message] | None:
+        """Several of one stream at once, where that is cheaper. None leaves them to `handle`."""
+        return None
+
     def end(self, message: End, topic: str) -> Iterable[Message]:
         """A stream has ended on one input. Return what was held back, then the `End`."""
         return (message,) if self.gives else ()
@@ -68,6 +77,10 @@ class Node(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
     def holds(self, topic: str) -> bool:
         """Whether a lossless graph should leave this input unread for now."""
         return False
+
+    def wants(self, topic: str) -> bool:
+        """Whether a live graph should send it more than this input's ends. Some may still come."""
+        return True
 
     def answer(self, request: Message) -> Reply | None:
         """Act on a request from outside the graph, or raise `InputError`."""
@@ -77,7 +90,7 @@ class Node(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
         """Fill in the fields that only this kind of node knows."""
 
     def idle(self) -> None:
-        """Called between messages, and ten times a second when there are none."""
+        """Called between messages, and up to ten times a second when there are none."""
 
     def has_work_left(self) -> bool:
         """Whether the node should stay, though its inputs have closed."""
@@ -99,6 +112,11 @@ class Source(Node):
     def is_ready(self) -> bool:
         """False while `produce` is still opening its device."""
         return True
+
+    @property
+    def arrival_ns(self) -> int:
+        """When the message that it has just yielded reached this host, on the monotonic clock."""
+        return time.monotonic_ns()
 
     def produce(self, context: Context) -> Iterator[Message | None]:
         """Yield None several times a second while there is nothing to say, to show it is alive."""

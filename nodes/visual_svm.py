@@ -1,14 +1,7 @@
 """Features in, the lips' posteriors out."""
 
-from lipbus.models.pipeline import new_classifier
-from lipbus.models.stages.classifier.stage import Classifier
-from lipbus.nodes.stage import StageNode
-from lipbus.protocol.messages import Features, Posteriors
+from lipbus.nodes.svm import Svm
 
 
-class VisualSvm(StageNode):
-    takes = (Features,)
-    gives = Posteriors
-
-    def new_stage(self) -> Classifier:
-        return new_classifier(self.context.model, "video")
+class VisualSvm(Svm):
+    modality = "video"

@@ -2,6 +2,11 @@
 
 import ctypes
 
+LATE_SECONDS = 0.2
+"""A frame is late if it reached the host longer ago than this."""
+STANDING_SECONDS = 0.5
+"""A hiccup's backlog is soon gone. A node is behind once every frame has been late for so long."""
+
 
 class Vitals(ctypes.Structure):
     pulses: int
@@ -18,6 +23,11 @@ class Vitals(ctypes.Structure):
     missed_words: bool
     failed: int
     """As in its `Status`."""
+    lag: float
+    """Of its latest frame, in seconds."""
+    late_since: float
+    """`time.monotonic()` at the first of an unbroken run of late frames, or else 0."""
+    late_until: float
 
     _fields_ = [
         ("pulses", ctypes.c_int64),
@@ -28,4 +38,18 @@ class Vitals(ctypes.Structure):
         ("may_hold_commands", ctypes.c_bool),
         ("missed_words", ctypes.c_bool),
         ("failed", ctypes.c_int64),
+        ("lag", ctypes.c_double),
+        ("late_since", ctypes.c_double),
+        ("late_until", ctypes.c_double),
     ]
+
+    def note_lag(self, lag: float, now: float) -> None:
+        if lag < LATE_SECONDS:
+            self.late_since = 0
+        else:
+            self.lag, self.late_since, self.late_until = lag, self.late_since or now, now
+
+    def standing_lag(self, now: float) -> float:
+        """0 unless it is behind. One that is hung, or has nothing to do, is not."""
+        has_stood = self.late_since and self.late_until - self.late_since > STANDING_SECONDS
+        return self.lag if has_stood and now - self.late_until < 2 * STANDING_SECONDS else 0.0

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 
 from lipbus.protocol.errors import MalformedFrameError
 from lipbus.protocol.messages import (
@@ -36,13 +37,14 @@ def _from_array(array: Any) -> Any:
 
 
 def _to_array(_: type, value: Any) -> Array:
-    element, shape, data = msgspec.convert(
-        value, tuple[str, list[int], bytes], builtin_types=[bytes]
-    )
-    if element not in ELEMENTS or min(shape, default=0) < 1:
-        raise ValueError(f"an array cannot be {element[:20]} of shape {shape[:4]}")
+    match value:
+        case [str(element), list(shape), bytes(data)] if set(map(type, shape)) <= {int}:
+            if element not in ELEMENTS or min(shape, default=0) < 1:
+                raise ValueError(f"an array cannot be {element[:20]} of shape {shape[:4]}")
+        case _:
+            raise ValueError("an array is a list of its element, its shape and its bytes")
     array = np.frombuffer(data, ELEMENTS[element]).reshape(shape)
-    if element != "uint8" and not float(np.abs(array).max()) < LARGEST_VALUE:
+    if element != "uint8" and not float(np.maximum.reduce(np.abs(array), None)) < LARGEST_VALUE:
         raise ValueError("an array holds a value that is not a number or is out of range")
     return array
 
@@ -76,12 +78,13 @@ def encode(message: Message) -> bytes:
     return _encoder.encode(message)
 
 
-STATUS_PREFIX = b"".join(
-    encode(
-        Status(node="", rate=0, delay_ms=0, received=0, published=0, malformed=0, lost=0, dropped=0)
-    ).partition(b"status")[:2]
-)
-"""How every status frame of ours begins, for subscribing to those alone."""
+def prefix_of(kind: type[Message]) -> bytes:
+    """How every such frame of ours begins, for subscribing to those alone."""
+    blank = dict.fromkeys(("type", *kind.__struct_fields__)) | {"type": type_name(kind)}
+    return b"".join(_encoder.encode(blank).partition(type_name(kind).encode())[:2])
+
+
+STATUS_PREFIX = prefix_of(Status)
 
 
 def decode(frame: bytes, own: type[Message] | None = None, any_type: bool = False) -> Message:
@@ -125,8 +128,7 @@ def _check(message: Message) -> None:
         array = getattr(message, name)
         if array is not None and (array.dtype != ELEMENTS[element] or array.ndim != dimensions):
             raise ValueError(f"{name} must be {element} in {dimensions} dimensions")
-    for name in message.__struct_fields__:
-        value = getattr(message, name)
+    for name, value in zip(message.__struct_fields__, astuple(message), strict=True):
         if isinstance(value, float) and not math.fabs(value) < 1e12:
             raise ValueError(f"{name} is not a number or is out of range")
     if isinstance(message, Picture) and max(message.pixels.shape) > MAX_PICTURE_SIDE:

@@ -151,6 +151,10 @@ class Status(Message, kw_only=True):
     """Whether it is a decoder that is muted."""
     grammar_hash: str = ""
     """From a decoder. It changes when the grammar does."""
+    shed: Literal["", "pictures", "stream"] = ""
+    """From `features`: what it does without, because the graph is overloaded."""
+    unread: bool = False
+    """Whether no one reads its topic just now, so that it may be making nothing."""
 
 
 class SwitchGrammar(Message, kw_only=True):
@@ -164,6 +168,13 @@ class Mute(Message, kw_only=True):
     """Asks a decoder to give nothing for what is said from now on, or to listen again."""
 
     muted: bool
+
+
+class Shed(Message, kw_only=True):
+    """Asks `features` to do without its pictures, or without the whole stream, for a while."""
+
+    what: Literal["pictures", "stream"]
+    seconds: Annotated[float, Meta(ge=0, le=3600)]
 
 
 class GrammarQuery(Message, kw_only=True):

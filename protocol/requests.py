@@ -1,6 +1,7 @@
 """Asking a running node or host one thing."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import zmq
 
@@ -9,6 +10,8 @@ from lipbus.protocol.messages import Message, Reply
 from lipbus.protocol.sockets import Endpoint, Sockets
 
 CONNECT_SECONDS = 10
+TELL_MS = 5
+"""Long enough for a new link to come up on one host."""
 
 
 class Asker:
@@ -27,6 +30,14 @@ class Asker:
         except zmq.Again:
             return None
         return reply if isinstance(reply, Reply) else None
+
+    def tell(self, request: Message) -> None:
+        """Does not wait for the reply, and the request may be lost."""
+        with suppress(zmq.ZMQError):
+            self._socket.recv(zmq.NOBLOCK)  # The last reply, which would otherwise pile up.
+        self._socket.sndtimeo = TELL_MS
+        with suppress(zmq.Again):
+            self._socket.send(encode(request))
 
 
 class Answerer:

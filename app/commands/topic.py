@@ -37,13 +37,13 @@ def list_topics(pid: Pid = None) -> None:
             statuses[seen[0].name] = seen[1]
         if len(statuses) == len(nodes) or time.monotonic() > deadline:
             break
-    row = "{:<18} {:<12} {:<18} {:>7} {:>9} {:>10} {:>6} {:>8}".format
-    print(row("topic", "type", "node", "Hz", "delay ms", "malformed", "lost", "dropped"))
+    row = "{:<18} {:<12} {:<18} {:>7} {:>9} {:>10} {:>6} {:>8}  {}".format
+    print(row("topic", "type", "node", "Hz", "delay ms", "malformed", "lost", "dropped", "shed"))
     for node in nodes:
-        figures: list[object] = ["silent", "", "", "", ""]
+        figures: list[object] = ["silent", "", "", "", "", ""]
         if s := statuses.get(node.name):
-            figures = [f"{s.rate:.1f}", f"{s.delay_ms:.1f}", s.malformed, s.lost, s.dropped]
-        print(printable(row(node.topic or "-", node.carries or "-", node.name, *figures)))
+            figures = [f"{s.rate:.1f}", f"{s.delay_ms:.1f}", s.malformed, s.lost, s.dropped, s.shed]
+        print(printable(row(node.topic or "-", node.carries or "-", node.name, *figures).rstrip()))
 
 
 def _frames(topic: str, pid: int | None) -> Iterator["Message | None"]:

@@ -40,6 +40,10 @@ class NodeHealth:
             return "starting"
         if self.status is None or now > self._heard_at + SILENT_SECONDS:
             return "silent"
+        if self.status.shed:
+            return "shed" if self.status.shed == "stream" else "sound only"
+        if self.status.unread:
+            return "unused"
         if self.node.carries in CAPTURED and not self.status.rate:
             return "no signal"
         return "muted" if self.status.muted else "running"
@@ -49,13 +53,17 @@ class NodeHealth:
         state, node = self.state, self.node
         if state == "restarting":
             return f"{node.name} failed, and is being restarted."
+        if state == "shed":
+            return f"The graph is overloaded, and is not listening to {node.name}."
+        if state == "sound only":
+            return f"The graph is overloaded, and is not reading lips for {node.name}."
         if state in ("silent", "no signal") and node.carries in CAPTURED:
             return f"No {CAPTURED[node.carries]} coming from {node.name}."
         return f"{node.name} does not answer." if state == "silent" else ""
 
     def view(self) -> dict[str, Any]:
         state = self.state
-        current = self.status if state in ("running", "muted") else None
+        current = self.status if state in ("running", "muted", "sound only") else None
         return {
             "name": self.node.name,
             "state": state,

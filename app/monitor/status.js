@@ -31,7 +31,7 @@ function showCondition({ time, halt, ending, problems }) {
 function showNodes({ nodes, halt, ending }) {
   nodes.forEach(({ name, state, rate, delay, faults, restarts }, number) => {
     const row = byId("nodes").rows[number] ?? byId("nodes").insertRow();
-    const isWell = halt || ["running", "muted", "starting"].includes(state);
+    const isWell = halt || ["running", "muted", "starting", "unused"].includes(state);
     const figure = (value) => (halt || value === null ? "–" : value.toFixed(0));
     const cells = [
       [name],

@@ -16,7 +16,8 @@ from lipbus.nodes.devices.quiet import quietly
 from lipbus.nodes.devices.timing import Timestamper
 from lipbus.nodes.media.frames import Mixer
 
-BLOCKS_A_SECOND = 50
+BLOCKS_A_SECOND = 25
+"""Each block wakes two processes, and the speech encoder takes only ten steps a second."""
 SILENT_SECONDS = 1.5
 """A device that hands over nothing for this long is taken to be unplugged."""
 INSTALL = (

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 
 import cv2
@@ -12,7 +12,7 @@ from lipbus.models.base.ticks import Frame
 from lipbus.nodes.devices.background import in_background
 from lipbus.nodes.devices.quiet import quietly
 from lipbus.nodes.devices.timing import Timestamper
-from lipbus.nodes.media.frames import grey
+from lipbus.nodes.media.frames import is_too_soon, shrink
 
 KEY_FRAME_SECONDS = 20
 """How long a stream may take over its first picture, which has to wait for a key frame."""
@@ -67,22 +67,34 @@ def cameras() -> dict[int, str]:
     return found
 
 
-def watch(device: int | str | None, identity: str = "") -> Iterator[Frame | None]:
-    """Pictures on the monotonic clock, until the camera fails with an `InputError`."""
-    return in_background(_pictures(device, identity))
+def watch(
+    device: int | str | None, identity: str = "", is_wanted: Callable[[], bool] = lambda: True
+) -> Iterator[Frame | None]:
+    """Pictures on the monotonic clock, until the camera fails with an `InputError`.
+
+    One that is not wanted, or that the 30 Hz grid would pass over, is not even converted.
+    """
+    return in_background(_pictures(device, identity, is_wanted))
 
 
-def _pictures(device: int | str | None, identity: str) -> Generator[Frame | None, None, None]:
-    camera, timestamper = open_camera(device, identity), Timestamper(memory=2)
+def _pictures(
+    device: int | str | None, identity: str, is_wanted: Callable[[], bool]
+) -> Generator[Frame | None, None, None]:
+    camera, timestamper, given_ns = open_camera(device, identity), Timestamper(memory=2), None
     try:
         while camera.grab():
             device_ns = round(camera.get(cv2.CAP_PROP_POS_MSEC) * 1e6)
             time_ns = timestamper.stamp(device_ns, time.monotonic_ns())
-            decoded, pixels = camera.retrieve()
-            if time_ns is None or not decoded:
+            if time_ns is not None and is_too_soon(time_ns, given_ns):
+                continue
+            is_decoded, pixels = camera.retrieve() if is_wanted() else (False, None)
+            if time_ns is None or not is_decoded or pixels is None:
                 yield None
             else:
-                yield Frame(time_ns, grey(pixels))
+                given_ns = time_ns
+                is_colour = pixels.ndim == 3
+                pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY) if is_colour else pixels
+                yield Frame(time_ns, shrink(pixels))
     finally:
         camera.release()
     raise InputError(f"{describe(device)} stopped sending pictures")
