@@ -30,11 +30,16 @@ class LoadWatcher:
         stages = [each for each in processes if each.member.kind in STAGES and graph.live]
         self._served = [(each.vitals, self._streams_of(each.member)) for each in stages]
         served = {name for _, names in self._served for name in names}
-        has_both = model is not None and len(model.modalities) == len(model.streams) == 2
-        members = [member for member in graph.members.values() if member.name in served]
-        self._shedder = Shedder({m.name: has_both and len(m.inputs) == 2 for m in members})
+        self._streams = {name: False for name in graph.members if name in served}
+        self._shedder = Shedder(self._streams)
+        self.use(model)
         self._askers: dict[str, Asker] = {}
         self._due = -math.inf
+
+    def use(self, model: Model | None) -> None:
+        has_both = model is not None and len(model.streams) == 2
+        for name in self._streams:
+            self._streams[name] = has_both and len(self._graph.members[name].inputs) == 2
 
     def tend(self, now: float) -> None:
         """`now` is `time.monotonic()`."""

@@ -88,6 +88,12 @@ class NodeProcess:
         self._job.context.is_restart = True
         self.restarts += 1
 
+    def renew(self, job: Job) -> None:
+        """Start it again with another job. That is no failure."""
+        if not self.finished:
+            self.kill()
+            self._job, job.context.is_restart = job, True
+
     def ask_to_stop(self) -> None:
         if self._process is not None:
             self._process.terminate()

@@ -7,14 +7,18 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
 
 import zmq
 
 from lipbus.launch import running
 from lipbus.launch.checks import check
+from lipbus.launch.following import Follower
 from lipbus.launch.graph import CONSOLE, Graph, Member
 from lipbus.launch.joining import check_running_hosts, model_hash
+from lipbus.launch.kinds import STAGES
 from lipbus.launch.load import LoadWatcher
 from lipbus.launch.node_main import Job
 from lipbus.launch.node_process import NodeProcess
@@ -22,6 +26,7 @@ from lipbus.launch.processes import on_ending_signals
 from lipbus.launch.wiring import Wiring
 from lipbus.models.base.errors import GraphError, InputError
 from lipbus.models.base.settings import unknown
+from lipbus.models.model import Model
 from lipbus.models.model_file import find_model, load_model
 from lipbus.nodes.node import Context, Source
 from lipbus.protocol.clocks import Clock, wall_offset_ns
@@ -41,7 +46,7 @@ class Supervisor:
     """Entering it makes every check and starts nothing; `run` starts the nodes.
 
     With `host` None, every node runs here. `printed` are the nodes whose words `run` yields: by
-    default, this host's.
+    default, this host's. A live graph takes up the model at `follow` whenever it is replaced.
     """
 
     def __init__(
@@ -50,8 +55,10 @@ class Supervisor:
         host: str | None = None,
         secret: bytes | None = None,
         printed: list[Member] | None = None,
+        follow: Path | None = None,
     ) -> None:
         self.graph, self._host, self._secret, self._printed = graph, host, secret, printed
+        self._follower = Follower(follow) if follow and graph.live and host is None else None
         self._clock = Clock(wall_offset_ns())
         self._cleanup = ExitStack()
         self._stop = threading.Event()
@@ -76,7 +83,7 @@ class Supervisor:
                 self.model = load_model(graph.model, graph.folder)
                 if self._host is not None:
                     self._model_hash = model_hash(find_model(graph.model, graph.folder))
-            self.processes = [self._process(member) for member in here]
+            self.processes = [NodeProcess(each, self._job(each, self.model)) for each in here]
             self.listing = running.list_graph(graph, self._wiring)
             self._cleanup = cleanup.pop_all()
         return self
@@ -92,11 +99,11 @@ class Supervisor:
         for process in self.processes:
             process.kill(deadline - time.monotonic())
 
-    def _process(self, member: Member) -> NodeProcess:
+    def _job(self, member: Member, model: Model | None) -> Job:
         graph = self.graph
         inputs = {t: kind for t in member.inputs if (kind := graph.publishers[t].gives)}
         context = Context(
-            member.name, inputs, self.model, self._clock, graph.live, graph.folder, self._scratch
+            member.name, inputs, model, self._clock, graph.live, graph.folder, self._scratch
         )
         try:
             member.node.check(context)
@@ -106,7 +113,31 @@ class Supervisor:
             self._wiring.links(member, self._model_hash),
             self._wiring.followed_clock(member),
         )
-        return NodeProcess(member, Job(member.node, context, links, clock))
+        return Job(member.node, context, links, clock)
+
+    def _follow(self, now: float, load: LoadWatcher) -> None:
+        if not (self._follower and (model := self._follower.new_model(now))):
+            return
+        stages = [
+            p for p in self.processes if p.member.kind in STAGES and p.member.node.needs_model
+        ]
+        try:
+            # Checking changes a node, and the old one may yet have to be restarted.
+            jobs = [self._job(replace(p.member, node=copy(p.member.node)), model) for p in stages]
+        except InputError as error:
+            log.warning("%s; going on with the model as it was", error)
+            return
+        for process, job in zip(stages, jobs, strict=True):
+            process.renew(job)
+        self.model = model
+        load.use(model)
+        self._start_nodes()
+        log.info("listening with the new model")
+
+    def _start_nodes(self) -> None:
+        gc.freeze()  # Otherwise each node's collector would copy the memory that they share.
+        self._tend(0)
+        gc.unfreeze()
 
     def roll_call(self) -> str:
         """The nodes that run here, each with its process id."""
@@ -135,9 +166,7 @@ class Supervisor:
         """
         if self._model_hash:
             check_running_hosts(self._wiring.other_clocks(), self._model_hash)
-        gc.freeze()  # Otherwise each node's collector would copy the memory that they share.
-        self._tend(0)
-        gc.unfreeze()
+        self._start_nodes()
         running.announce(self.listing, self._scratch)
         sockets = self._cleanup.enter_context(Sockets())
         clock = Answerer(sockets, self._wiring.own_clock())
@@ -157,6 +186,8 @@ class Supervisor:
             for reader in readers:
                 if reader.socket in readable:
                     yield from _results(reader)
+                    if self._follower:
+                        self._follower.note_words(time.monotonic())
             readers = [reader for reader in readers if not reader.closed]
             meanwhile()
             since, tended = tended, time.monotonic()
@@ -164,6 +195,7 @@ class Supervisor:
                 # A supervisor that was itself held up must not take its nodes for hung.
                 self._tend(min(tended - since, 2 * TEND_EVERY_SECONDS))
                 load.tend(tended)
+                self._follow(tended, load)
             elif deadline == float("inf"):
                 deadline = tended + FLUSH_SECONDS
                 for process in self.processes:

@@ -2,6 +2,7 @@ import json
 import os
 import random
 import signal
+import sys
 import tempfile
 import time
 import urllib.request
@@ -10,6 +11,7 @@ import msgpack
 import psutil
 import pytest
 import zmq
+from msgspec.structs import replace
 from support import (
     ROOT,
     TALKER_MODEL,
@@ -25,6 +27,7 @@ from support import (
 )
 
 from lipbus.launch import running
+from lipbus.models.model_file import save_model
 from lipbus.protocol.messages import End, Status
 
 NODES = {"camera", "microphone", "features", "audio-svm", "visual-svm", "fusion", "decoder"}
@@ -279,3 +282,28 @@ def test_a_host_with_another_model_refuses_to_join(tmp_path, clips, said, free_p
         )
         assert json.loads((tmp_path / "done").read_text())["text"] == said[0]
         assert device.finish() == 0
+
+
+def test_a_live_graph_takes_up_a_replaced_model_and_passes_over_a_damaged_one(
+    tmp_path, clips, model
+):
+    follow = (
+        "import sys, pathlib; from lipbus.launch import following, graph, logs; "
+        "from lipbus.console.graphs import run_graph; following.LULL_SECONDS = 0.2; "
+        "logs.log_to_stderr(); path = pathlib.Path(sys.argv[1]); "
+        "run_graph(*graph.read_graph('graph.toml'), as_json=True, follow=path)"
+    )
+    save_model(replace(model, video=None), first := tmp_path / "first.lipbus")
+    text = graph_text(playing(clips[:4], 40), model=first, top="live = true")
+    (tmp_path / "graph.toml").write_text(text)
+    with Running("next.lipbus", program=[sys.executable, "-c", follow], cwd=tmp_path) as graph:
+        assert graph.next_final()["audio_weight"] == 1
+        (tmp_path / "next.lipbus").write_text("damaged")
+        graph.logged("going on with the model as it was")
+        save_model(model, tmp_path / "next.lipbus")
+        graph.logged("listening with the new model")
+        graph.take_lines()
+        assert graph.next_final()["audio_weight"] < 1
+        graph.process.send_signal(signal.SIGINT)
+        assert graph.finish() == 0
+    assert "restarting" not in "".join(graph.log)

@@ -41,7 +41,9 @@ def run_graph(
     ray: str | None = None,
     on_words: Callable[[Words], None] | None = None,
     says_grammar: bool = False,
+    follow: Path | None = None,
 ) -> Outcome:
+    """A live graph on one machine takes up the model at `follow` whenever it is replaced."""
     if record:
         if "model" not in table:
             raise InputError("recording needs a model; set `model` in the graph or give --model")
@@ -57,7 +59,7 @@ def run_graph(
             cluster = stack.enter_context(placed(graph, ray))
             supervisor, run = cluster.supervisor, cluster.run
         else:
-            supervisor = stack.enter_context(Supervisor(graph, host))
+            supervisor = stack.enter_context(Supervisor(graph, host, follow=follow))
             run = supervisor.run
         if monitor:
             from lipbus.monitor.server import serving
