@@ -1,7 +1,7 @@
 """Writes results/manifests/voices.csv: short phrases in synthetic voices, for `lipbus pretrain`.
 
-Recordings of read books have few words said alone, and few rare ones. It needs espeak-ng, and
-`pip install piper-tts huggingface_hub`.
+Recordings of read books have few words said alone, few rare ones and few accents. It needs
+espeak-ng, and `pip install piper-tts huggingface_hub`.
 """
 
 import os
@@ -18,8 +18,15 @@ from pocketsphinx import Decoder
 from lipbus.clips.manifest import Clip
 from lipbus.models.training.pretraining.dictionary import read_cmudict
 
-PHRASES = {"en_US/john/medium": 500, "en_US/ljspeech/medium": 500, "espeak": 700}
-ACCENTS = ["en-gb", "en-gb-x-rp", "en-gb-x-gbclan", "en-gb-x-gbcwmd", "en-gb-scotland", "en-us"]
+BRITISH = ["en-gb", "en-gb-x-rp", "en-gb-x-gbclan", "en-gb-x-gbcwmd", "en-gb-scotland"]
+VOICES = [
+    ("en_US/john/medium", ["en-us"], 500),
+    ("en_US/john/medium", ["en", "en-gb-x-rp", "en-gb-x-gbclan", "en-029"], 300),
+    ("en_US/ljspeech/medium", ["en-us"], 500),
+    ("en_GB/cori/high", ["en", "en", "en-gb-x-gbclan"], 450),
+    ("espeak", [*BRITISH, "en-us"], 700),
+]
+"""Each with the accents in which eSpeak spells its phonemes, and its number of phrases."""
 VARIANTS = [
     *(f"m{n}" for n in range(1, 8)),
     *(f"f{n}" for n in range(1, 6)),
@@ -32,13 +39,13 @@ FREQUENCY_POWER = 0.55
 random = np.random.default_rng(0)
 
 
-def espeak(text: str, path: Path) -> None:
-    voice = f"{random.choice(ACCENTS)}+{random.choice(VARIANTS)}"
+def espeak(text: str, accent: str, path: Path) -> None:
+    voice = f"{accent}+{random.choice(VARIANTS)}"
     options = ["-v", voice, "-s", random.integers(130, 210), "-p", random.integers(25, 75)]
     subprocess.run(["espeak-ng", *map(str, options), "-w", path, f"{text}."], check=True)
 
 
-def piper(name: str) -> Callable[[str, Path], None]:
+def piper(name: str) -> Callable[[str, str, Path], None]:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     from piper import PiperVoice, SynthesisConfig
 
@@ -46,7 +53,8 @@ def piper(name: str) -> Callable[[str, Path], None]:
     hf_hub_download("rhasspy/piper-voices", f"{file}.json")
     voice = PiperVoice.load(hf_hub_download("rhasspy/piper-voices", file))
 
-    def say(text: str, path: Path) -> None:
+    def say(text: str, accent: str, path: Path) -> None:
+        voice.config.espeak_voice = accent
         pace = SynthesisConfig(length_scale=random.uniform(0.85, 1.25))
         with wave.open(str(path), "wb") as sound:
             voice.synthesize_wav(text + random.choice(list("..!?")), sound, pace)
@@ -58,7 +66,7 @@ if __name__ == "__main__":
     sphinx, words = Decoder(loglevel="FATAL"), [word for word in read_cmudict() if word.isalpha()]
     logs = [sphinx.get_logmath().log_to_ln(sphinx.get_lm().prob([word])) for word in words]
     shares, clips = np.exp(FREQUENCY_POWER * np.array(logs)), []
-    for speaker, count in PHRASES.items():
+    for speaker, accents, count in VOICES:
         say = espeak if speaker == "espeak" else piper(speaker)
         for _ in range(count):
             picked = random.choice(
@@ -71,5 +79,5 @@ if __name__ == "__main__":
                     f"tts-{speaker}",
                 )
             )
-            say(" ".join(clips[-1].words), clips[-1].path)
+            say(" ".join(clips[-1].words), str(random.choice(accents)), clips[-1].path)
     print(manifest("voices", clips))

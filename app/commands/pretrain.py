@@ -11,7 +11,7 @@ def command(
     output: options.Output,
     work: Annotated[Path, Option(help="A folder for what is done so far. Run again to go on.")],
     noise: Annotated[Path | None, Option(help="A folder or manifest of noise recordings.")] = None,
-    steps: Annotated[int, Option(min=1, help="Each takes half a second of one core.")] = 9400,
+    steps: Annotated[int, Option(min=1, help="Each takes half a second of one core.")] = 20_000,
     whisper: Annotated[
         Path | None, Option(help="Whisper tiny.en's model.safetensors. [default: download it]")
     ] = None,

@@ -15,6 +15,7 @@ from lipbus.models.stages.decoder.cues import Evidence
 from lipbus.models.stages.decoder.logistic import Logistic
 from lipbus.models.stages.decoder.search import Path
 from lipbus.models.stages.decoder.trail import Tick, Trail
+from lipbus.models.stages.decoder.verifier import Claim, Verifier, claim_of
 
 
 class WholeCues(NamedTuple):
@@ -79,6 +80,8 @@ class PhonemeCheck(Struct, frozen=True):
     """On `WholeCues`: whether this sentence was said, rather than something quite different."""
     parts: Logistic = Logistic()
     """On `PartCues`: whether it was said, rather than the same with another word in it."""
+    verifier: Verifier | None = None
+    """Stands in for `parts`, if the units are the phoneme states themselves."""
     most_gap: float = 12.0
     near_ticks: int = 10
     """Speech this close to a sentence is part of the same utterance."""
@@ -102,6 +105,8 @@ class PhonemeCheck(Struct, frozen=True):
     def __post_init__(self) -> None:
         self.whole.check(WholeCues)
         self.parts.check(PartCues)
+        if self.verifier and len(self.expected) != len(self.log_priors):
+            raise ValueError("its verifier is for other units")
 
     def trust(self, evidence: Evidence) -> float:
         ticks = [tick for _, tick in evidence.spoken]
@@ -141,11 +146,18 @@ class PhonemeCheck(Struct, frozen=True):
         lost = (np.maximum.accumulate(totals) - totals).max()
         return whole, PartCues(worst_gap, worst_likelihood, -math.sqrt(lost), vagueness, length)
 
+    def claim(self, evidence: Evidence) -> Claim:
+        units, ticks = zip(*evidence.spoken, strict=True)
+        posteriors = self._log_posteriors(ticks)
+        lengths = [span.stop - span.start for span in evidence.spans]
+        return claim_of(np.array(units), posteriors, posteriors - self.log_priors, lengths)
+
     def was_said(self, evidence: Evidence, neighbours: Neighbours) -> float:
         whole, parts = self.cues(evidence)
         doubt = self.talk_cost * min(neighbours.lately / self.talk_ticks, 1)
         doubt *= min(self.scrap_ticks / len(evidence.spoken), 1)
-        chance = self.whole(whole, -doubt) * self.parts(parts)
+        each_word = self.verifier(self.claim(evidence)) if self.verifier else self.parts(parts)
+        chance = self.whole(whole, -doubt) * each_word
         if evidence.motion is None:
             return chance
         return 1 - (1 - chance) * float(

@@ -35,6 +35,8 @@ SEARCH = SearchSettings(
 )
 ENDPOINTER = Endpointer(after_silence=7, after_garbage=11)
 """The wait is as long as half a second leaves, after the encoder's look-ahead and its blocks."""
+SKIP_COST_SHARE = 0.5
+"""Commands may be said much faster than the corpus's books were read."""
 TRUSTING = Logistic(bias=20.0)
 
 
@@ -95,6 +97,7 @@ def _units(criterion: Criterion) -> Units:
     skip = np.where(is_first_half, 1 - stay - leave, 0)
     with np.errstate(divide="ignore"):
         stay, leave, skip = (np.log(np.array([stay, leave, skip])) / scale).astype(np.float32)
+    skip *= SKIP_COST_SHARE
     log_priors = criterion.log_priors.detach().numpy().copy()
     log_priors[SILENCE] -= stay[SILENCE]  # The search charges nothing for staying in silence.
     return replace(units, stay=stay, leave=leave, skip=skip, log_priors=log_priors)

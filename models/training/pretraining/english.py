@@ -89,9 +89,8 @@ def train_english(
         encoder, criterion, mels, dictionary, Report(len(heard), seconds, plan.seed, len(held_out))
     )
     cropper.reseed(plan.steps + 1)
-    return with_rejector(
-        model, gather_lessons(model, held_out, cropper, np.random.default_rng(plan.seed))
-    )
+    random = np.random.default_rng(plan.seed)
+    return with_rejector(model, gather_lessons(model, utterances, cropper, random), random)
 
 
 def _kept(path: Path, make: Callable[[], T]) -> T:

@@ -1,7 +1,9 @@
-"""Teaching the rejector, on speakers that the encoder never heard.
+"""Teaching the rejector.
 
 Each stretch between two pauses stands for a command. It is decoded with a grammar that has it
-among rivals, and with grammars that miss it by one word or altogether.
+among rivals, and with grammars that miss it by one word or altogether. The
+regressions on cues learn from speakers that the encoder never heard. The verifier needs more
+examples than they give, and takes the others' too.
 """
 
 from collections import Counter
@@ -13,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from lipbus.models.base.arrays import Floats
 from lipbus.models.base.ticks import Posteriors, Sound
@@ -20,18 +23,24 @@ from lipbus.models.frontends.timeline.sound_track import RATE
 from lipbus.models.language.grammar import Grammar, Sentence
 from lipbus.models.model import Model
 from lipbus.models.pipeline import new_classifier, new_extractor
-from lipbus.models.training.augmenting.noise import peak_power
+from lipbus.models.stages.decoder.verifier import Claim, Verifier
+from lipbus.models.training.augmenting.distortions import through_channel
+from lipbus.models.training.augmenting.noise import at_speed, peak_power
 from lipbus.models.training.calibrating.regression import Example, regress, regress_words
 from lipbus.models.training.calibrating.witness import Found, witness
 from lipbus.models.training.pretraining.corpus import Utterance
 from lipbus.models.training.pretraining.crops import Cropper
+from lipbus.models.training.pretraining.verifier import fit_verifier
 
 LEAST_PAUSE = RATE // 8
 MOST_WORDS = 12
 MARGIN = RATE // 3
-NOISY_SHARE, NOISES = 0.5, ["recorded", "synthetic", "crowd"]
+NOISES = {"hiss": 0.45, "recorded": 0.22, "synthetic": 0.11, "crowd": 0.11, "talker": 0.11}
+"""Each kind's share of the phrases."""
+MOST_HEARD = 7000
+"""Phrases by speakers that the encoder was trained on."""
 N_RIVALS, N_UNRELATED = 12, 15
-UNRELATED_ODDS, NEAR_MISS_ODDS = 0.36, 0.07
+UNRELATED_ODDS, NEAR_MISS_ODDS, VERIFIER_ODDS = 0.36, 0.07, 0.07
 """The odds, against a true command, that the rejector expects of each kind of false one."""
 LENGTH_EDGES = [14, 24, 40]
 """In ticks."""
@@ -40,12 +49,13 @@ LENGTH_EDGES = [14, 24, 40]
 class Lessons(NamedTuple):
     whole: list[Example]
     parts: list[Example]
+    claims: list[Example]
     words: list[Example]
 
 
 class Phrase(NamedTuple):
     words: tuple[str, ...]
-    samples: Floats
+    samples: NDArray[np.int16]
 
 
 def phrases_of(utterance: Utterance) -> Iterator[Phrase]:
@@ -56,16 +66,17 @@ def phrases_of(utterance: Utterance) -> Iterator[Phrase]:
             part = utterance.samples[
                 max(starts[first] - LEAST_PAUSE // 2, 0) : stops[last - 1] + LEAST_PAUSE // 2
             ]
-            yield Phrase(utterance.text[first:last], np.pad(part / np.float32(32768), MARGIN))
+            yield Phrase(utterance.text[first:last], part)
 
 
-def with_rejector(model: Model, lessons: Lessons) -> Model:
+def with_rejector(model: Model, lessons: Lessons, random: Generator) -> Model:
     rejector = model.decoder.rejector
     assert rejector.phonemes is not None
     check = replace(
         rejector.phonemes,
         whole=regress(_balanced(lessons.whole, UNRELATED_ODDS)),
         parts=regress(_balanced(lessons.parts, NEAR_MISS_ODDS)),
+        verifier=Verifier(fit_verifier(_balanced(lessons.claims, 1), random), VERIFIER_ODDS),
     )
     rejector = replace(rejector, phonemes=check, word=regress_words(lessons.words, rejector.limits))
     return replace(model, decoder=replace(model.decoder, rejector=rejector))
@@ -73,9 +84,7 @@ def with_rejector(model: Model, lessons: Lessons) -> Model:
 
 def _balanced(examples: Sequence[Example], odds: float) -> list[Example]:
     """With those odds of a false command at each length, whatever lengths the corpus favours."""
-    kinds = [
-        (int(np.digitize(each.cues.length, np.log(LENGTH_EDGES))), each.answer) for each in examples
-    ]
+    kinds = [(int(np.digitize(_ticks(each), LENGTH_EDGES)), each.answer) for each in examples]
     counts = Counter(kinds)
     return [
         each._replace(
@@ -88,39 +97,65 @@ def _balanced(examples: Sequence[Example], odds: float) -> list[Example]:
     ]
 
 
+def _ticks(example: Example) -> float:
+    cues = example.cues
+    return len(cues.fits) if isinstance(cues, Claim) else float(np.exp(cues.length))
+
+
 def gather_lessons(
-    model: Model, held_out: Sequence[Utterance], cropper: Cropper, random: Generator
+    model: Model, utterances: Sequence[Utterance], cropper: Cropper, random: Generator
 ) -> Lessons:
-    phrases = [phrase for utterance in held_out for phrase in phrases_of(utterance)]
-    vocabulary = sorted({word for phrase in phrases for word in phrase.words})
-    check, lessons = model.decoder.rejector.phonemes, Lessons([], [], [])
+    held_out, heard = (
+        [phrase for each in utterances if each.is_held_out == wanted for phrase in phrases_of(each)]
+        for wanted in (True, False)
+    )
+    heard = [heard[index] for index in random.permutation(len(heard))[:MOST_HEARD]]
+    # False words are as common as true ones, so that no word is suspect in itself.
+    tokens = [word for phrase in (*held_out, *heard) for word in phrase.words]
+    check, lessons = model.decoder.rejector.phonemes, Lessons([], [], [], [])
     assert check is not None
-    for said, samples in phrases:
-        kind = "hiss" if random.random() > NOISY_SHARE else str(random.choice(NOISES))
-        decode = partial(
-            _decode, model, _posteriors(model, cropper.mixed(samples, kind, peak_power(samples)))
-        )
-        at, others = (
-            int(random.integers(len(said))),
-            [str(w) for w in random.choice(vocabulary, N_RIVALS + N_UNRELATED)],
-        )
-        rivals = [(*said[:at], w, *said[at + 1 :]) for w in others[:N_RIVALS] if w != said[at]]
+    for number, (said, samples) in enumerate([*held_out, *heard]):
+        is_held_out = number < len(held_out)
+        decode = partial(_decode, model, _posteriors(model, _varied(samples, cropper, random)))
+        at = int(random.integers(len(said)))
+        others = [tokens[n] for n in random.integers(len(tokens), size=N_RIVALS + N_UNRELATED)]
+        others = [word for word in others if not _sound_alike(model, word, said[at])]
+        rivals = [(*said[:at], word, *said[at + 1 :]) for word in others[:N_RIVALS]]
         for found, evidence in decode([said, *rivals]):
             lessons.words.extend(
                 Example(cues, one == other)
                 for cues, one, other in zip(evidence.words, found, said, strict=True)
             )
             if tuple(found) == said:
-                whole, parts = check.cues(evidence)
-                lessons.whole.append(Example(whole, True))
-                lessons.parts.append(Example(parts, True))
-        for _, evidence in decode(rivals[:1]) if len(said) > 1 else []:
-            lessons.parts.append(Example(check.cues(evidence)[1], False))
-        unrelated = [phrases[n].words for n in random.integers(len(phrases), size=N_UNRELATED)]
-        unrelated += [(word,) for word in others[N_RIVALS:]]
-        for _, evidence in decode([each for each in unrelated if not {*each} & {*said}]):
-            lessons.whole.append(Example(check.cues(evidence)[0], False))
+                lessons.claims.append(Example(check.claim(evidence), True))
+                if is_held_out:
+                    whole, parts = check.cues(evidence)
+                    lessons.whole.append(Example(whole, True))
+                    lessons.parts.append(Example(parts, True))
+        for _, evidence in decode(rivals[:1]):
+            lessons.claims.append(Example(check.claim(evidence), False))
+            if is_held_out and len(said) > 1:
+                lessons.parts.append(Example(check.cues(evidence)[1], False))
+        if is_held_out:
+            unrelated = [
+                held_out[n].words for n in random.integers(len(held_out), size=N_UNRELATED)
+            ]
+            unrelated += [(word,) for word in others[N_RIVALS:]]
+            for _, evidence in decode([each for each in unrelated if not {*each} & {*said}]):
+                lessons.whole.append(Example(check.cues(evidence)[0], False))
     return lessons
+
+
+def _varied(pcm: NDArray[np.int16], cropper: Cropper, random: Generator) -> Floats:
+    samples = at_speed(np.pad(pcm / np.float32(32768), MARGIN), np.exp(random.normal(0.02, 0.07)))
+    kind = str(random.choice(list(NOISES), p=list(NOISES.values())))
+    samples = cropper.mixed(samples, kind, peak_power(samples))
+    return through_channel(random, samples) if random.random() < 0.7 else samples
+
+
+def _sound_alike(model: Model, one: str, other: str) -> bool:
+    assert model.dictionary is not None
+    return bool({*model.dictionary.pronounce(one)} & {*model.dictionary.pronounce(other)})
 
 
 def _decode(
