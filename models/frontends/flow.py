@@ -10,7 +10,7 @@ from lipbus.models.base.arrays import Floats
 
 N_PLANES = 10
 """Flow across, flow down, and edges in eight directions."""
-DOWN, EDGES = 1, slice(2, None)
+FLOW, DOWN, EDGES = slice(0, 2), 1, slice(2, None)
 MIRRORED = [0, 1, 3, 2, 5, 4, 7, 6]
 """The edge direction that each one becomes in a mirror."""
 Cells = Annotated[int, Meta(ge=2, le=42)]
