@@ -61,6 +61,8 @@ class Features(Message, kw_only=True):
     """The sound's level in decibels: 0 at full scale, and negative below it."""
     motion: float
     """How fast the mouth is changing shape; 0 is still."""
+    face: Count = 0
+    """The number of the face that is read, which changes when another speaks."""
 
 
 class Posteriors(Message, kw_only=True):

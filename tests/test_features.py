@@ -54,7 +54,7 @@ def test_each_tick_holds_the_sound_and_picture_of_its_own_time(rate, size, start
     made = moments(clock_sound(rate, 2, size, start), clock_frames(times))
     first = round(made[0].time_ns * 30 / 1e9)
     assert [each.time_ns for each in made] == [tick_time(first + n) for n in range(len(made))]
-    for time_ns, window, crop in made:
+    for time_ns, window, crop, _ in made:
         time = time_ns / 1e9
         if start + 0.05 < time < start + 1.95:
             assert window.mean() - 1 == pytest.approx(time, abs=0.002)
@@ -79,7 +79,7 @@ def test_chunk_size_and_order_of_arrival_change_nothing(rate, size, random):
 
 @pytest.mark.parametrize("drift", [-0.002, 0.002])
 def test_a_drifting_sound_clock_does_not_shift_the_ticks(drift):
-    for time_ns, window, _ in moments(clock_sound(48000, 30, 960, drift=drift), [])[2:-3]:
+    for time_ns, window, *_ in moments(clock_sound(48000, 30, 960, drift=drift), [])[2:-3]:
         assert window.mean() - 1 == pytest.approx(time_ns / 1e9, abs=0.005)
 
 

@@ -66,7 +66,7 @@ def test_the_streams_are_in_step_again_soon_after_a_jump(name):
     made = moments(sound_stamp, picture_stamp)
     assert all(before.time_ns < after.time_ns for before, after in pairwise(made))
     assert made[-1].time_ns / 1e9 - ahead == pytest.approx(6, abs=0.1)
-    for time_ns, window, crop in made[-60:-5]:
+    for time_ns, window, crop, _ in made[-60:-5]:
         assert window.mean() - 1 == pytest.approx(time_ns / 1e9 - ahead, abs=0.02)
         assert crop.mean() * STEP == pytest.approx(window.mean(), abs=0.02)
     if not ahead:

@@ -48,6 +48,7 @@ class Features(NamedTuple):
     lips: Floats | None
     level: float
     motion: float
+    face: int = 0
 
 
 class Posteriors(NamedTuple):

@@ -114,10 +114,12 @@ class FeatureExtractor:
         ready = len(self._waiting) - len(self._waiting) % self._block
         if ready < batch:
             return []
-        times, windows, crops = zip(*self._waiting[:ready], strict=True)
+        times, windows, crops, faces = zip(*self._waiting[:ready], strict=True)
         del self._waiting[:ready]
         lanes = self._sound.describe(windows), self._lips.describe(crops)
         return [
-            Features(time_ns, heard, seen, level, motion)
-            for time_ns, (heard, level), (seen, motion) in zip(times, *lanes, strict=True)
+            Features(time_ns, heard, seen, level, motion, face)
+            for time_ns, face, (heard, level), (seen, motion) in zip(
+                times, faces, *lanes, strict=True
+            )
         ]

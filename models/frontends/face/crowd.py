@@ -10,6 +10,8 @@ from lipbus.models.frontends.face.tracker import Cutting, FaceTracker, settled
 MOST_FACES = 4
 REMEMBERED_NS = 1_000_000_000
 """A face that is found this soon after one was lost is taken for the same."""
+Crops = dict[int, Picture | None]
+"""Each face's mouth, or None for a face that was lost a moment ago."""
 
 
 class Crowd:
@@ -19,11 +21,8 @@ class Crowd:
         self._lost: dict[int, tuple[Pose, int]] = {}
         """Where and when each was last seen."""
 
-    def crops(self, picture: Picture, time_ns: int) -> dict[int, Picture | None]:
-        """Each face's mouth in a grey picture, or None for a face that was lost a moment ago.
-
-        Of faces that are found together, the larger has the lower number.
-        """
+    def crops(self, picture: Picture, time_ns: int) -> Crops:
+        """From a grey picture. Of faces found together, the larger has the lower number."""
         followed, self._faces = self._faces, {}
         for number, face in followed.items():
             if not face.follow(picture, time_ns):

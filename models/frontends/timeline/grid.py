@@ -19,6 +19,8 @@ class Moment(NamedTuple):
     window: Floats | None
     """The sound centred on the tick, or None if it is missing or is digital silence."""
     crop: Floats | None
+    face: int = 0
+    """The number of the face that is read, which changes when another speaks."""
 
 
 class Grid:
@@ -108,8 +110,9 @@ class Grid:
             time_ns = tick_time(self._tick)
             if time_ns > limit:
                 return moments
-            window = self.sound.window(time_ns + self._reach_ns, self._window)
-            moment = Moment(time_ns, window if window.any() else None, self.mouth.crop(time_ns))
+            samples = self.sound.window(time_ns + self._reach_ns, self._window)
+            window = samples if samples.any() else None
+            moment = Moment(time_ns, window, self.mouth.crop(time_ns, window), self.mouth.face)
             is_empty = moment.window is None and moment.crop is None
             self._empty_ticks = (self._empty_ticks + 1) * is_empty
             self._tick += 1

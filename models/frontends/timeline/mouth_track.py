@@ -1,6 +1,8 @@
-"""Mouth crops at any frame rate, laid out by capture time so that one can be read at any moment."""
+"""Mouth crops at any frame rate, laid out by capture time so that the speaker's can be read."""
 
 from collections import deque
+from collections.abc import Sequence
+from itertools import islice
 from typing import Annotated, Literal
 
 import cv2
@@ -9,8 +11,9 @@ from msgspec import Meta, Struct
 
 from lipbus.models.base.arrays import Floats, Picture
 from lipbus.models.base.ticks import Frame
-from lipbus.models.frontends.face.crowd import Crowd
+from lipbus.models.frontends.face.crowd import Crops, Crowd
 from lipbus.models.frontends.face.tracker import Cutting
+from lipbus.models.frontends.timeline.speaker import Speaker
 
 Roi = Literal["face", "mouth"]
 AreaName = Literal["lower-face", "mouth"]
@@ -40,48 +43,67 @@ class MouthTrack:
     """Crops must be read in order of time."""
 
     def __init__(self, roi: Roi, area: Area) -> None:
-        self._area = area
-        self._crowd = (
-            Crowd(Cutting(area.drop * 1j, area.span, area.size)) if roi == "face" else None
-        )
-        self._crops: deque[tuple[int, Floats | None]] = deque()
-        self.latest: Picture | None = None
+        self._area, cutting = area, Cutting(area.drop * 1j, area.span, area.size)
+        self._crowd = Crowd(cutting) if roi == "face" else None
+        self._speaker = Speaker(area.drop + np.linspace(-0.5, 0.5, area.size) * area.span)
+        self._pictures: deque[tuple[int, Crops]] = deque()
+        self._latest: Crops = {}
         self.covered_ns: int | None = None
         """Crops up to this time will not change."""
+
+    @property
+    def face(self) -> int:
+        """The number of the face that was read last."""
+        return self._speaker.face
+
+    @property
+    def latest(self) -> Picture | None:
+        """Its mouth in the newest picture."""
+        return self._latest.get(self.face, next(iter(self._latest.values()), None))
 
     def push(self, frame: Frame) -> None:
         if self.covered_ns is not None and frame.time_ns < self.covered_ns + CLOSEST_NS:
             return
         if self._crowd:
-            crops = self._crowd.crops(frame.pixels, frame.time_ns)
-            self.latest = crops[min(crops)] if crops else None
+            self._latest = self._crowd.crops(frame.pixels, frame.time_ns)
         else:
             side = self._area.size - 2 * self._area.margin
             mouth = cv2.resize(frame.pixels, (side, side), interpolation=cv2.INTER_AREA)
-            self.latest = np.pad(mouth, self._area.margin, mode="edge")
-        crop = None if self.latest is None else self.latest.astype(np.float32)
-        self._crops.append((frame.time_ns, crop))
+            self._latest = {0: np.pad(mouth, self._area.margin, mode="edge")}
+        self._pictures.append((frame.time_ns, self._latest))
         self.covered_ns = frame.time_ns
 
     def end(self) -> None:
         """Nothing is held back."""
 
-    def crop(self, time_ns: int) -> Floats | None:
-        """A blend of the crops on either side of a time, or None if no mouth was in view."""
-        crops = self._crops
-        while len(crops) > 1 and crops[1][0] <= time_ns:
-            crops.popleft()
-        if len(crops) > 1:
-            (start, before), (end, after) = crops[0], crops[1]
-            is_between = start <= time_ns and end - start <= BRIDGED_NS
-            if is_between and before is not None and after is not None:
-                return before + (after - before) * np.float32((time_ns - start) / (end - start))
-        for index in range(min(len(crops), 2)):
-            if abs(crops[index][0] - time_ns) <= HELD_NS and crops[index][1] is not None:
-                return crops[index][1]
-        return None
+    def crop(self, time_ns: int, window: Floats | None) -> Floats | None:
+        """The mouth that moves with the sound in `window`, or None if it is not in view.
+
+        It is None too for one tick between two faces, lest the change be taken for motion.
+        """
+        pictures, face = self._pictures, self.face
+        while len(pictures) > 1 and pictures[1][0] <= time_ns:
+            pictures.popleft()
+        # A later picture may or may not have come yet, so only these may count.
+        near = list(islice(pictures, 2 if pictures and pictures[0][0] < time_ns else 1))
+        faces = {each for time, crops in near for each in crops if time - time_ns <= BRIDGED_NS}
+        crops = {each: _blend(near, each, time_ns) for each in sorted(faces)}
+        return crops.get(face) if self._speaker.choose(crops, window) == face else None
 
     def resumes_ns(self, time_ns: int) -> int | None:
         """The first time from `time_ns` at which there is a picture, as far as is known."""
-        times = (max(time, time_ns) for time, _ in self._crops if time + HELD_NS >= time_ns)
+        times = (max(time, time_ns) for time, _ in self._pictures if time + HELD_NS >= time_ns)
         return next(times, None)
+
+
+def _blend(pictures: Sequence[tuple[int, Crops]], face: int, time_ns: int) -> Floats | None:
+    """One face's mouth at a time, from the pictures on either side of it."""
+    seen = [(time, crop) for time, crops in pictures if (crop := crops.get(face)) is not None]
+    if len(seen) == 2 and seen[1][0] - seen[0][0] <= BRIDGED_NS:
+        (start, before), (end, after) = seen
+        if before is after:
+            return before.astype(np.float32)
+        share = (time_ns - start) / (end - start)
+        return cv2.addWeighted(before, 1 - share, after, share, 0, dtype=cv2.CV_32F)
+    held = (crop.astype(np.float32) for time, crop in seen if abs(time - time_ns) <= HELD_NS)
+    return next(held, None)

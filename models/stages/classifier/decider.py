@@ -59,10 +59,15 @@ class _History:
 
     def __init__(self, each: Input, lag: int) -> None:
         self._context, self._projection = each.front_end.context, each.projection
-        self._mean, self._check = RunningMean(self._context), each.front_end.checker()
+        self.front_end = each.front_end
         self._lag, self._back = lag, max(-self._context.taps[0], 0)
         self._rows = np.zeros((self._back + lag, self._context.width), np.float32)
         self._present = np.zeros(lag, bool)
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        self._mean, self._check = RunningMean(self._context), self.front_end.checker()
+        self._rows[:] = 0
 
     def push(self, features: Floats, present: Flags) -> Flags:
         """Whether each of the ticks that it now answers for is present."""
@@ -93,6 +98,12 @@ class Decider:
             delay + max(each.front_end.context.taps[-1], 0) for each, delay in inputs
         )
         self._histories = [_History(each, self.look_ahead - delay) for each, delay in inputs]
+
+    def change_face(self) -> None:
+        """Forget the lips so far: those that follow are someone else's."""
+        for history in self._histories:
+            if history.front_end.modality == "video":
+                history.start_afresh()
 
     def push(self, inputs: Sequence[tuple[Floats, Flags]]) -> Decided:
         """Takes each input's features, and which of them are present."""

@@ -1,6 +1,7 @@
 """The `audio-svm` and `visual-svm` stages: one `Features` a tick in, one `Posteriors` out."""
 
 from collections.abc import Sequence
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -40,6 +41,7 @@ class Classifier:
         self._reach = max((each.delay + each.context.span for each in self._front_ends), default=0)
         self._waiting: list[Features | None] = [None] * self._look_ahead
         self._last: int | None = None
+        self._face = 0
 
     def push(self, tick: Features) -> list[Posteriors]:
         return self.push_all([tick])
@@ -73,9 +75,12 @@ class Classifier:
         is_audio = self._modality == "audio"
         activity = [(tick.level if is_audio else tick.motion) if tick else 0.0 for tick in due]
         made = []
-        for start in range(0, len(due), STREAM_TICKS):
-            part = slice(start, start + STREAM_TICKS)
+        changes = self._face_changes(newest)
+        starts = sorted({*range(0, len(due), STREAM_TICKS), *changes, len(due)})
+        for part in starmap(slice, pairwise(starts)):
             if self._decider and self._model:
+                if part.start in changes:
+                    self._decider.change_face()
                 decided = self._decider.push([(rows[part], has[part]) for rows, has in inputs])
                 made += posteriors_of(
                     self._model, self._modality, decided, times[part], activity[part]
@@ -84,6 +89,14 @@ class Classifier:
                 pairs = zip(times[part], activity[part], strict=True)
                 made += [Posteriors(time, self._modality, None, 0.0, each) for time, each in pairs]
         return [posteriors for posteriors, tick in zip(made, due, strict=True) if tick]
+
+    def _face_changes(self, ticks: Sequence[Features | None]) -> list[int]:
+        changes = []
+        for index, tick in enumerate(ticks):
+            if tick and tick.lips is not None and tick.face != self._face:
+                changes.append(index)
+                self._face = tick.face
+        return changes
 
 
 def _input(front_end: FrontEnd, ticks: Sequence[Features | None]) -> tuple[Floats, Flags]:
