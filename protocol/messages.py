@@ -80,7 +80,7 @@ class Posteriors(Message, kw_only=True):
 
 
 class Likelihoods(Message, kw_only=True):
-    arrays = {"scores": ("float32", 1), "phonemes": ("float32", 1)}
+    arrays = {"scores": ("float32", 1), "phonemes": ("float32", 1), "streams": ("float16", 2)}
 
     scores: Array | None
     """Each unit's scaled log likelihood, or None when both streams are missing."""
@@ -92,6 +92,8 @@ class Likelihoods(Message, kw_only=True):
     """The sound's level, or None when there is no sound."""
     phonemes: Array | None = None
     """As in the sound's `Posteriors`."""
+    streams: Array | None = None
+    """The sound's and the lips' log posteriors as two rows, or None when either is missing."""
 
 
 class Word(Struct):

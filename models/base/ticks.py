@@ -67,6 +67,7 @@ class Likelihoods(NamedTuple):
     motion: float | None
     level: float | None = None
     phonemes: Floats | None = None
+    streams: Floats | None = None
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ class Tick(NamedTuple):
     level: float
     phonemes: Floats | None
     is_missing: bool
+    streams: Floats | None = None
+    """The sound's and the lips' log posteriors, if there are both."""
 
     @property
     def is_speech(self) -> bool:
@@ -46,7 +48,9 @@ class Trail:
     def add(self, tick: Likelihoods) -> None:
         scores, best, settings = self._missing, 0.0, self.search.settings
         if tick.scores is not None:
-            if len(tick.scores) != len(self.search.units):
+            n_units = len(self.search.units)
+            streams_fit = tick.streams is None or tick.streams.shape == (2, n_units)
+            if len(tick.scores) != n_units or not streams_fit:
                 raise InputError("the scores are not for this model's units")
             best, scores = float(tick.scores.max()), np.empty_like(scores)
             np.subtract(tick.scores, best, out=scores[:GARBAGE])
@@ -64,6 +68,7 @@ class Trail:
                 level,
                 tick.phonemes,
                 is_missing,
+                tick.streams,
             )
         )
 

@@ -84,13 +84,14 @@ class Fuser:
     def _fuse(self, number: int) -> Likelihoods:
         self._fused, audio = number, self._audio.pop(number, None)
         video = self._video.get(number + self._finder.lag)
-        scores, weight = None, float(video is None)
+        scores, streams, weight = None, None, float(video is None)
         if audio is not None and video is not None:
             assert audio.log_posteriors is not None
             assert video.log_posteriors is not None
             heard, seen = speech_roots(audio.log_posteriors), speech_roots(video.log_posteriors)
             weight = self._choose(audio, video, heard, seen)
             scores = weight * audio.log_posteriors + (1 - weight) * video.log_posteriors
+            streams = np.array((audio.log_posteriors, video.log_posteriors), np.float16)
             unshifted = self._video.get(number, video)
             if unshifted is not video and unshifted.log_posteriors is not None:
                 seen = speech_roots(unshifted.log_posteriors)
@@ -102,9 +103,8 @@ class Fuser:
         if scores is not None:
             scores = scores - self._log_priors
         motion, level = (each.activity if each else None for each in (video, audio))
-        return Likelihoods(
-            tick_time(number), scores, weight, motion, level, audio.phonemes if audio else None
-        )
+        phonemes = audio.phonemes if audio else None
+        return Likelihoods(tick_time(number), scores, weight, motion, level, phonemes, streams)
 
     def _choose(self, audio: Posteriors, video: Posteriors, heard: Floats, seen: Floats) -> float:
         if self._weight == "auto":
