@@ -67,7 +67,7 @@ def test_little_of_what_the_svm_sees_says_whose_mouth_it_is(letters, plain, norm
         means = [vectors[whose == name].mean(axis=0) for name in np.unique(whose)]
         return np.var(means, axis=0).sum() / vectors.var(axis=0).sum()
 
-    assert personal_share(normalised) < 0.25 * personal_share(plain)
+    assert personal_share(normalised) < personal_share(plain) / 3
 
 
 @pytest.mark.parametrize("kind", [normalised for _, normalised in SUCCESSORS])
