@@ -87,6 +87,8 @@ class PhonemeCheck(Struct, frozen=True):
     """Speech this close to a sentence is part of the same utterance."""
     most_neighbours: float = 2.5
     """Fewer ticks of it than this may be a breath, or the edge of a word."""
+    touching_ticks: int = 0
+    """So many just before it count twice: the rest of a short word may hide in its first."""
     room_ticks: int = 60
     """The room is judged by this long before. If it was `room_margin` decibels quieter than the
     sentence, what is no louder than the room is a television or other people."""
@@ -183,9 +185,8 @@ class PhonemeCheck(Struct, frozen=True):
             return float(np.sum(1 - np.exp(self._log_posteriors(own)[:, SILENCE])))
 
         after = trail.ticks[last : len(trail.history)][: self.near_ticks]
-        return Neighbours(
-            speech(earlier[-self.near_ticks :]), speech(after), speech(earlier[-self.room_ticks :])
-        )
+        before = earlier[-self.near_ticks :] + earlier[::-1][: self.touching_ticks]
+        return Neighbours(speech(before), speech(after), speech(earlier[-self.room_ticks :]))
 
     def _log_posteriors(self, ticks: Sequence[Tick]) -> Floats:
         """Ticks by phoneme states. A tick without sound is silence."""

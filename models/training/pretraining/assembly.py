@@ -60,7 +60,9 @@ def assemble(
     )
     units = _units(criterion)
     same_phoneme = (PHONEME_OF[:, None] == PHONEME_OF).astype(np.float32)
-    check = PhonemeCheck(expected=same_phoneme, log_priors=units.log_priors, suffices=True)
+    check = PhonemeCheck(
+        expected=same_phoneme, log_priors=units.log_priors, touching_ticks=2, suffices=True
+    )
     recipe = Recipe(
         PRETRAINED, sound=SoundSettings(PRETRAINED), classifier=ClassifierSettings(kernel="linear")
     )
