@@ -15,11 +15,10 @@ from common import (
     lipbus,
     main,
     sound_of,
-    transcribe,
     word_error,
     work,
 )
-from peers import in_noise, peer
+from peers import peer
 
 from lipbus import Event, load
 from lipbus.clips.manifest import Clip, read_manifest, read_test_manifest
@@ -175,21 +174,8 @@ def delay() -> list[Row]:
     ]
 
 
-def cpu() -> list[Row]:
-    quiet = grid("dev")[:100]
-    runs = [
-        (transcribe("english", clips, "--grammar", GRAMMAR), peer("pocketsphinx", GRAMMAR, clips))
-        for clips in (quiet, in_noise(quiet, "babble"))
-    ]
-    rows = [
-        [name, *(round(pair[n].cpu_seconds, 1) for pair in runs)]
-        for n, name in enumerate(["english", "PocketSphinx"])
-    ]
-    return [["CPU seconds for 300 s", "quiet", "babble, 0 dB"], *rows]
-
-
 RECOGNIZER = load("english")
 TELEVISION = find_noise(str(sorted((DATA / "speech/librispeech/260").iterdir())[2]), [])
 
 if __name__ == "__main__":
-    main(__doc__, orders, words, false_commands, near_misses, company, delay, cpu)
+    main(__doc__, orders, words, false_commands, near_misses, company, delay)

@@ -55,9 +55,6 @@ def in_noise(clips: Sequence[Clip], name: str) -> list[Clip]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--whisper", action="store_true", help="needs `pip install torch transformers`"
-    )
     parser.add_argument("--clips", type=int, default=150)
     options = parser.parse_args()
     model, dev = s1_model(), grid("dev")[: options.clips]
@@ -65,14 +62,13 @@ if __name__ == "__main__":
     systems = {
         "lipbus, both streams": lambda clips: transcribe(model, clips),
         "lipbus, sound only": lambda clips: transcribe(model, clips, "--modality", "audio"),
+        "english": lambda clips: transcribe("english", clips, "--grammar", GRAMMAR),
         "PocketSphinx": lambda clips: peer("pocketsphinx", GRAMMAR, clips),
     }
-    if options.whisper:
-        systems["Whisper small"] = lambda clips: peer("whisper", GRAMMAR, clips)
     rows = []
     for system, run in systems.items():
-        errors = [word_error(clips, run(clips).output) for clips in conditions.values()]
-        rows.append([system, *errors, round(run(conditions["babble"][:100]).cpu_seconds, 1)])
-    print(
-        table(["word error, %", *conditions, f"CPU s, {min(len(dev), 100)} clips in babble"], rows)
-    )
+        runs = {name: run(clips) for name, clips in conditions.items()}
+        errors = [word_error(conditions[name], each.output) for name, each in runs.items()]
+        seconds = [round(runs[name].cpu_seconds, 1) for name in ("quiet", "babble")]
+        rows.append([system, *errors, *seconds])
+    print(table(["word error, %", *conditions, "CPU s, quiet", "CPU s, babble"], rows))
