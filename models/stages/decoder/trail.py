@@ -13,6 +13,8 @@ from lipbus.models.stages.decoder.search import FREE_SPEECH, GARBAGE, Path, Role
 from lipbus.models.stages.decoder.viterbi import Tokens
 
 EARLIER_TICKS = 4 * TICK_RATE
+SETTLING_TICKS = 3
+"""After a faint sound, the search goes on for this long in case it began a word."""
 
 
 class Tick(NamedTuple):
@@ -86,7 +88,7 @@ class Trail:
         self.role, self.lasted = Role.SILENCE_BEFORE, 0
         """Where the best path stands, and for how many ticks it has."""
         self._is_blank = True
-        """Whether silence has been the best unit of every tick searched."""
+        """Whether no tick that has been searched was speech."""
 
     @property
     def unsearched(self) -> int:
@@ -94,17 +96,23 @@ class Trail:
 
     def advance(self) -> None:
         """Search one more tick."""
-        search, scores = self.search, self.ticks[len(self.history)].scores
-        self._is_blank = self._is_blank and scores[SILENCE] == 0
-        lead = search.settings.sure_silence
-        if self._is_blank and lead is not None and scores[SILENCE + 1 : GARBAGE].max() <= -lead:
+        search, tick = self.search, self.ticks[len(self.history)]
+        self._is_blank = self._is_blank and not tick.is_speech
+        if self._may_rest(tick):
             tokens = search.at_rest(self.history)
         else:
-            tokens = search.step(self.history, scores)
+            tokens = search.step(self.history, tick.scores)
         self.history.append(tokens)
         self._best = int(tokens.scores.argmax())
         role = self.search.roles[tokens.states[self._best]]
         self.role, self.lasted = role, self.lasted + 1 if role == self.role else 1
+
+    def _may_rest(self, tick: Tick) -> bool:
+        lead = self.search.settings.sure_silence
+        if lead is None or not self._is_blank or self.role != Role.SILENCE_BEFORE:
+            return False
+        has_settled = self.lasted >= min(len(self.history), SETTLING_TICKS)
+        return has_settled and bool(tick.scores[SILENCE + 1 : GARBAGE].max() <= -lead)
 
     def best_path(self) -> Path:
         return self.search.path(self.history, self._best)
