@@ -50,7 +50,7 @@ def talkers() -> dict[str, list[Scene]]:
     """Each has as many clips. Those of one talker are together."""
     others = grid("others")
     spread = [others[n] for n in np.linspace(0, len(others) - 1, N_CLIPS).astype(int)]
-    return {"s1": [*map(scene_of, grid("dev")[:N_CLIPS])], "others": [*map(scene_of, spread)]}
+    return {"s1": [*map(scene_of, grid("dev")[-N_CLIPS:])], "others": [*map(scene_of, spread)]}
 
 
 def models() -> dict[str, Model]:

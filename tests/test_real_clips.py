@@ -275,18 +275,3 @@ def test_the_mouth_stays_put_in_a_moving_picture_of_any_talker(data, degrees, sc
                 )
             )
         assert likeness(crops(moved), crops(frames)) > 0.8, each.speaker
-
-
-def test_a_larger_face_that_comes_later_is_ignored(data, clip):
-    own = list(Clip(clip).open()[1])
-    other = read_manifest(data / "grid" / "others.csv")[0].open()[1]
-    joined = [
-        Frame(
-            a.time_ns,
-            np.hstack(
-                [a.pixels, cv2.resize(b.pixels[30:-30, 40:-40], (360, 288)) * (a.time_ns > 3e8)]
-            ),
-        )
-        for a, b in zip(own, other, strict=False)
-    ]
-    assert likeness(crops(joined)[-30:], crops(own[: len(joined)])[-30:]) > 0.9

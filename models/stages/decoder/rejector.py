@@ -14,6 +14,7 @@ from lipbus.models.stages.decoder.cues import (
     WordCues,
     gather,
 )
+from lipbus.models.stages.decoder.lip_check import LipCheck
 from lipbus.models.stages.decoder.logistic import Logistic
 from lipbus.models.stages.decoder.phoneme_check import PhonemeCheck
 from lipbus.models.stages.decoder.search import Path
@@ -22,6 +23,8 @@ from lipbus.models.stages.decoder.viterbi import Tokens
 
 NO_COMMAND = "it was no command"
 STILL_LIPS = "the lips in view were still"
+OTHER_SPEAKER = "the lips in view did not move with it"
+CONFLICT = "the voice and the lips said different things"
 SPEECH_BEFORE, SPEECH_AFTER = "more was said before it", "more was said after it"
 OTHER_WORDS = "it sounded like other words"
 UNHEARD_WORD = "a word of it fell in a gap in the signal"
@@ -57,6 +60,7 @@ class Rejector(Struct, frozen=True):
     """Lips that move less than this are not the ones that are speaking."""
     min_confidence: float = 0.05
     phonemes: PhonemeCheck | None = None
+    lips: LipCheck = LipCheck()
     limits: CueLimits = CueLimits()
 
     def __post_init__(self) -> None:
@@ -84,10 +88,21 @@ class Rejector(Struct, frozen=True):
         for _, start, stop in evidence.spans:
             if sum(tick.is_missing for tick in trail.ticks[start:stop]) > (stop - start) / 2:
                 chances[UNHEARD_WORD] = 0.0
-        if evidence.motion is not None and evidence.motion < self.still_motion:
-            chances = {STILL_LIPS: 0.0} | chances
+        if reason := self._objection_of_lips(trail, evidence):
+            chances = {reason: 0.0} | chances
         words_right = [self.word(cues) for cues in evidence.words]
         verdict = Verdict(math.prod(chances.values()), words_right, runs_on=runs_on)
         if verdict.is_command < EVEN_ODDS:
             return verdict._replace(reason=min(chances, key=chances.__getitem__))
         return verdict._replace(reason=UNSURE if verdict.confidence < self.min_confidence else "")
+
+    def _objection_of_lips(self, trail: Trail, evidence: Evidence) -> str:
+        if evidence.motion is not None and evidence.motion < self.still_motion:
+            return STILL_LIPS
+        # With no weight at all on the sound, the user has asked for it to be ignored.
+        if evidence.audio_weight and (cues := self.lips.cues(trail, evidence)):
+            if self.lips.speaking(cues[0]) < EVEN_ODDS:
+                return OTHER_SPEAKER
+            if self.lips.conflict(cues[1]) > EVEN_ODDS:
+                return CONFLICT
+        return ""
