@@ -19,7 +19,7 @@ PART_SPAN, PART_STEP = 0.45, 1 / 3.5
 SMALL_PICTURE = 420
 """In one no wider, such a face is too small to read, and worth seeking only for want of another."""
 WAITS_NS = {False: [100_000_000] * 10 + [300_000_000], True: [200_000_000] * 4 + [1_000_000_000]}
-"""Between looks, by whether a face is known and by how many searches there have lately been."""
+"""Between looks, by whether a face is known and by how many in a row have met with change."""
 ROUND_NS = 5_000_000_000
 """One part is searched this often though nothing changes, since a dim face changes little."""
 
@@ -36,7 +36,7 @@ class Lookout:
         self._owed = np.ones(9, int)
         """How pressing each part is. It grows with every change, and while the part waits."""
         self._owed[4] += 1
-        self._is_whole_owed, self._searches, self._due_ns = True, 0, -(2**63)
+        self._is_whole_owed, self._unrest, self._due_ns = True, 0, -(2**63)
 
     def look(self, picture: Picture, time_ns: int, known: Sequence[Pose]) -> list[Pose]:
         """The rough poses of faces that are not among those `known`, largest first."""
@@ -49,9 +49,9 @@ class Lookout:
         self._owed += 9 * changed + (self._owed > 0)
         is_whole_owed, self._is_whole_owed = self._is_whole_owed or bool(changed.any()), False
         is_busy, waits = is_whole_owed or self._owed.any(), WAITS_NS[bool(known)]
-        self._searches = min(self._searches + 1 if is_busy else 0, len(waits) - 1)
+        self._unrest = min(self._unrest + 1 if is_whole_owed else 0, len(waits) - 1)
         found = self._search(picture, known, is_whole_owed) if is_busy else []
-        self._due_ns = time_ns + waits[self._searches]
+        self._due_ns = time_ns + waits[self._unrest]
         return found
 
     def _search(self, picture: Picture, known: Sequence[Pose], is_whole_owed: bool) -> list[Pose]:
@@ -60,11 +60,11 @@ class Lookout:
         found = _unknown(detect(picture, middle, span), known) if is_whole_owed else []
         if (known or found) and span <= SMALL_PICTURE:
             self._owed[:] = 0
-        if self._owed.any() and not found:
+        if self._owed.any():
             row, column = divmod(int(self._owed.argmax()), 3)
             self._owed[3 * row + column] = 0
             part = middle + complex((column - 1) * width, (row - 1) * height) * PART_STEP
-            found = _unknown(detect(picture, part, span * PART_SPAN), known)
+            found += _unknown(detect(picture, part, span * PART_SPAN), [*known, *found])
         return found
 
     def _changed_parts(self, picture: Picture, known: Sequence[Pose]) -> Flags:
