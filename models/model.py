@@ -18,6 +18,7 @@ from lipbus.models.language.lexicon import Lexicon
 from lipbus.models.language.units import SILENCE, Units
 from lipbus.models.recipe import Recipe
 from lipbus.models.stages.classifier.decider import StreamModel
+from lipbus.models.stages.classifier.machine import Machine
 from lipbus.models.stages.decoder.search import Search
 from lipbus.models.stages.decoder.stage import DecoderModel
 from lipbus.models.stages.fusion.stage import FusionModel
@@ -35,6 +36,8 @@ class Report(msgspec.Struct):
     confusions: list[tuple[str, str, int]] = []
     """What was said, what was recognized and how often, in quiet and in noise together."""
     adapted_takes: int = 0
+    adapted_ticks: dict[str, int] = {}
+    """For each modality, the speech that adapting has learnt from, to weigh later takes by."""
 
 
 class Model(msgspec.Struct, kw_only=True, dict=True):
@@ -47,6 +50,8 @@ class Model(msgspec.Struct, kw_only=True, dict=True):
     """Spells any English word, if the units are English phonemes."""
     audio: StreamModel | None
     video: StreamModel | None
+    first_hearing: Machine | None = None
+    """The phoneme SVM as it was before any adapting. It labels the takes to adapt on."""
     fusion: FusionModel = FusionModel()
     decoder: DecoderModel = DecoderModel()
     report: Report

@@ -21,7 +21,7 @@ def command(
     grammar: options.Grammar = None,
     seed: options.Seed = 0,
 ) -> None:
-    """Learn a person's lips, or fit a model to a new day, from utterances without transcripts."""
+    """Learn a person's voice and lips, from utterances that need no transcripts."""
     from lipbus.clips.manifest import Clip, read_manifest
     from lipbus.clips.takes import load_takes
     from lipbus.models.base.files import check_output
@@ -34,9 +34,11 @@ def command(
     from lipbus.models.training.data.takes import make_take
     from lipbus.teaching.enrolment import ask
     from lipbus.teaching.studio import Studio
+    from lipbus.teaching.undoing import check_replaceable, keep_previous
 
     old = load_model(model)
     check_output(output, [find_model(model), *(files or [])], "model")
+    check_replaceable(output)
     sentences = Grammar.read(grammar) if grammar else old.search.grammar
     old.search_for(sentences)  # One that the model cannot hear is refused before any recording.
     clips = [
@@ -58,7 +60,8 @@ def command(
                     make_take([Sound(0, said.samples, RATE)], said.frames, old.roi, old.area)
                 )
     new = adapt(old, takes, seed, cores(), logging.getLogger("lipbus").info, sentences)
+    keep_previous(output)
     save_model(new, output)
     used = new.report.adapted_takes - old.report.adapted_takes
-    origin = f"the {used} of {len(takes)} clips in which a command was recognized"
+    origin = f"the {used} of {len(takes)} clips that held a command"
     print(printable(f"Wrote {output}, from {origin}"))

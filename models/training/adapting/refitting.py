@@ -1,15 +1,14 @@
 """Refitting a taught classifier on new ticks, together with what it believed before."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
 from scipy import linalg, sparse
 
-from lipbus.models.base.arrays import Ints, storable
+from lipbus.models.base.arrays import Floats, Ints, storable
 from lipbus.models.stages.classifier.decider import Input, Projection, StreamModel
-from lipbus.models.training.calibrating.calibrate import fit_temperature
+from lipbus.models.stages.classifier.machine import Machine
 from lipbus.models.training.data.table import blocks
 from lipbus.models.training.fitting.examples import Examples
 from lipbus.models.training.fitting.nystroem import (
@@ -18,13 +17,16 @@ from lipbus.models.training.fitting.nystroem import (
     fit_smooth_hinge,
     pick_evenly,
 )
-from lipbus.models.training.fitting.tasks import Step
 
 STEERING_CAUTION = 1500.0
 """How many new ticks weigh as much as keeping the old projection."""
-OLD_COPIES = 5
-CALIBRATED_EVERY = 4
-"""One take in this many is kept out of a first fit, whose posteriors it then calibrates."""
+STEERING_SHARE = 1.0
+"""And what each tick that the same person taught before adds to that."""
+OLD_COPIES, MOST_OLD_SHARE, MOST_FRESH_SHARE = 3, 0.8, 0.5
+RECALL_REACH = 0.3
+"""How far a recalled example may lie from one basis vector towards another."""
+LEAST_BELIEF = 0.2
+"""A posterior below this share of an even one is dropped, to keep the targets sparse."""
 
 
 def is_refittable(stream: StreamModel) -> bool:
@@ -33,57 +35,44 @@ def is_refittable(stream: StreamModel) -> bool:
     return bool(is_steerable) and stream.machine.link == "softmax"
 
 
-def refit(old: StreamModel, symbols: Sequence[str], examples: Examples, step: Step) -> StreamModel:
-    """An example's label may be one past the last unit, to say that it is doubtful."""
-    is_sure = examples.labels < len(symbols)
-    is_held_out = examples.takes % CALIBRATED_EVERY == CALIBRATED_EVERY - 1
-    calibration, tried = old.machine.calibration, np.flatnonzero(is_sure & is_held_out)
-    if len(tried) and (is_sure & ~is_held_out).any():
-        trial = _refit_on(
-            old,
-            symbols,
-            examples,
-            np.flatnonzero(is_sure & ~is_held_out),
-            partial(step, "calibrating"),
-        )
-        assert trial.inputs[0].projection is not None
-        rows = examples.tables[0].vectors(trial.inputs[0].projection, examples.positions[0][tried])
-        calibration = fit_temperature(trial.machine.decide(rows)[0], examples.labels[tried])
-    new = _refit_on(
-        old, symbols, examples, np.flatnonzero(is_sure), partial(step, "refitting the SVM")
-    )
-    return replace(new, machine=replace(new.machine, calibration=calibration))
-
-
-def _refit_on(
+def refit(
     old: StreamModel,
     symbols: Sequence[str],
     examples: Examples,
     chosen: Ints,
+    old_ticks: int,
     tick: Callable[[], None],
-) -> StreamModel:
+) -> tuple[StreamModel, Floats]:
+    """Also each unit's share of the targets. `old_ticks` is what this person has taught before."""
     random, settings, kernel = examples.random, examples.recipe.classifier, old.machine.kernel_map
     assert kernel is not None
-    projection = _steered(old, examples, chosen)
+    projection = _steered(old, examples, chosen, STEERING_CAUTION + STEERING_SHARE * old_ticks)
     rows = examples.tables[0].vectors(projection, examples.positions[0][chosen])
-    believed = np.exp(old.machine.log_posteriors(old.machine.decide(kernel.vectors)[0]))
-    fresh = rows[
-        pick_evenly(random, examples.labels[chosen], len(kernel.vectors) // 2, BASIS_EVENNESS)
-    ]
+    old_share = min(old_ticks / (old_ticks + examples.spoken.sum()), MOST_OLD_SHARE)
+    count = max(OLD_COPIES * len(kernel.vectors), int(len(rows) * old_share / (1 - old_share)))
+    # The old takes are gone, but the basis vectors and the places around them stand for them.
+    one, other = kernel.vectors[random.integers(len(kernel.vectors), size=(2, count))]
+    recalled = one + (other - one) * random.uniform(0, RECALL_REACH, (count, 1)).astype(np.float32)
+    believed = [_beliefs(old.machine, recalled[part]) for part in blocks(np.arange(count))]
+    targets = sparse.vstack([examples.targets(chosen, len(symbols)), *believed], "csr")
+    n_fresh = int(len(kernel.vectors) * min(1 - old_share, MOST_FRESH_SHARE))
+    fresh = rows[pick_evenly(random, examples.labels[chosen], n_fresh, BASIS_EVENNESS)]
     kept = kernel.vectors[random.permutation(len(kernel.vectors))[len(fresh) :]]
-    targets = [
-        examples.targets(chosen, len(symbols) + 1)[:, :-1],
-        *[sparse.csr_array(believed)] * OLD_COPIES,
-    ]
-    rows = np.vstack([rows, *[kernel.vectors] * OLD_COPIES])
-    problem = Problem(rows, sparse.vstack(targets, "csr"), np.array(symbols), settings.cost)
+    problem = Problem(np.vstack([rows, recalled]), targets, np.array(symbols), settings.cost)
     # The kernel keeps the width that training gave it, which need not be the recipe's.
     kernel = replace(kernel, vectors=storable(np.vstack([fresh, kept])))
     machine = fit_smooth_hinge(random, kernel, problem, settings.steps, tick)
-    return replace(old, inputs=[Input(old.inputs[0].front_end, projection)], machine=machine)
+    new = replace(old, inputs=[Input(old.inputs[0].front_end, projection)], machine=machine)
+    return new, targets.mean(axis=0)
 
 
-def _steered(old: StreamModel, examples: Examples, chosen: Ints) -> Projection:
+def _beliefs(machine: Machine, rows: Floats) -> sparse.csr_array:
+    posteriors = np.exp(machine.log_posteriors(machine.decide(rows)[0]))
+    posteriors *= posteriors > LEAST_BELIEF / posteriors.shape[1]
+    return sparse.csr_array(posteriors / posteriors.sum(axis=1, keepdims=True))
+
+
+def _steered(old: StreamModel, examples: Examples, chosen: Ints, caution: float) -> Projection:
     """The projection, changed so that the new ticks land where the old ones of their unit did."""
     projection, table, positions = (
         old.inputs[0].projection,
@@ -98,8 +87,6 @@ def _steered(old: StreamModel, examples: Examples, chosen: Ints) -> Projection:
         stacked = table.stacked(positions[part]) - projection.centre
         gram += stacked.T @ stacked
         cross += stacked.T @ misses[part]
-    gram += (
-        np.eye(len(gram)) * np.trace(gram) / len(gram) * STEERING_CAUTION / examples.spoken.sum()
-    )
+    gram += np.eye(len(gram)) * np.trace(gram) / len(gram) * caution / examples.spoken.sum()
     change = linalg.cho_solve(linalg.cho_factor(gram), cross)
     return replace(projection, weights=storable(projection.weights + change))

@@ -1,5 +1,6 @@
 """The varied scenes that make a model robust by default."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -50,6 +51,13 @@ class Augmenter:
         self._revoiced_share = max(scarcity.revoiced_share, REVOICING * (voices - OWN_SPREAD))
         self._clean_share = CLEAN_SHARE + scarcity.extra_clean_share
         self._face_change = FACE_CHANGE * voices
+
+    def spawn(self, count: int) -> list["Augmenter"]:
+        """Each with its own random numbers, so that the order of threads changes nothing."""
+        spawned = [copy.copy(self) for _ in range(count)]
+        for each, random in zip(spawned, self.random.spawn(count), strict=True):
+            each.random = random
+        return spawned
 
     def render(self, front_end: FrontEnd, scene: Scene) -> Block:
         if front_end.modality == "video":

@@ -151,7 +151,7 @@ TRAINING_SHARES: dict[Maker, int] = {
 }  # fmt: skip
 
 
-def bank(random: Generator, speech: Sequence[Floats]) -> list[Floats]:
+def bank(random: Generator, speech: Sequence[Floats], copies: int = 2) -> list[Floats]:
     """Stretches of every kind of noise, to draw excerpts from."""
-    makers = [maker for maker, share in TRAINING_SHARES.items() for _ in range(2 * share)]
+    makers = [maker for maker, share in TRAINING_SHARES.items() for _ in range(copies * share)]
     return [maker(random, 6 * RATE, speech) for maker in makers]

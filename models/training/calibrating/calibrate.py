@@ -16,6 +16,7 @@ from lipbus.models.training.calibrating.gate import fit_gate
 from lipbus.models.training.calibrating.rejector import fit_rejector
 from lipbus.models.training.calibrating.trials import Trial
 from lipbus.models.training.data.scarcity import Scarcity
+from lipbus.models.training.data.takes import DOUBTFUL
 from lipbus.models.training.fitting.nystroem import FIRST_CALIBRATION
 
 MOST_CALIBRATION_TICKS = 4000
@@ -52,7 +53,7 @@ def with_temperature(
         return stream
     decisions = np.concatenate([each.decisions for each, _ in fair])
     labels = np.concatenate([labels[each.present] for each, labels in fair])
-    is_known = labels < decisions.shape[1]
+    is_known = labels != DOUBTFUL
     calibration = fit_temperature(decisions[is_known], labels[is_known])
     return replace(stream, machine=replace(stream.machine, calibration=calibration))
 

@@ -53,6 +53,16 @@ def choose_folds(
     return folds or [Fold(list(everyone[:MOST_SEEN_TRIED]), np.zeros(len(takes), bool))]
 
 
+def any_quarter(
+    random: Generator, labels: Sequence[Ints], are_fit: Sequence[bool], ticks: int
+) -> Fold:
+    """For a model that knows its words without these takes. It tries at most about `ticks`."""
+    order = random.permutation(np.flatnonzero(are_fit))[: -(-sum(are_fit) // 4)]
+    costs = np.array([np.count_nonzero(labels[index]) + PAUSE_TICKS for index in order])
+    tried = order[costs.cumsum() - costs < ticks]
+    return Fold(tried.tolist(), np.isin(range(len(labels)), tried))
+
+
 def _groups(takes: Sequence[Take], totals: Counter[str]) -> list[list[int]]:
     """Takes that are held out together: all those of a sentence, if others teach its words.
 

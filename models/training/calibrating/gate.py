@@ -7,14 +7,20 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 
+from lipbus.models.base.arrays import Floats, Ints
 from lipbus.models.model import Model
 from lipbus.models.stages.classifier.calibration import log_softmax
 from lipbus.models.stages.fusion.gate import Cues, CueSettings, Gate
 from lipbus.models.stages.fusion.stage import speech_roots
 from lipbus.models.training.calibrating.trials import NOT_COMMANDS, Trial
+from lipbus.models.training.data.takes import DOUBTFUL
 
 WEIGHTS = np.linspace(0, 1, 11, dtype=np.float32)
 HIDDEN, STEPS, BATCH = 24, 5000, 256
+MOST_EPOCHS = 40
+CLEAR_PREFERENCE = 0.8
+"""What a tick pays for giving the lips all the weight when the sound is clean. They sharpen single
+ticks even then, but their mistakes last for whole words, and they may be someone else's."""
 
 
 def fit_gate(model: Model, trials: Sequence[Trial], seed: int) -> Gate | None:
@@ -25,23 +31,26 @@ def fit_gate(model: Model, trials: Sequence[Trial], seed: int) -> Gate | None:
     for trial in trials:
         if trial.sound in NOT_COMMANDS or len(trial.streams) < 2:
             continue
-        running = Cues(CueSettings())
-        ticks = zip(trial.posteriors("audio", audio), trial.posteriors("video", video), strict=True)
-        for tick, (heard, seen) in enumerate(ticks):
-            sound, lips = heard.log_posteriors, seen.log_posteriors
-            if sound is not None and lips is not None:
-                cues.append(running.update(heard, seen, speech_roots(sound), speech_roots(lips)))
-                mean = WEIGHTS[:, None] * sound + (1 - WEIGHTS[:, None]) * lips
-                # The weights' mean is half the evidence that two independent streams hold.
-                fused = log_softmax(2 * mean - log_priors)
-                # A neighbouring state does as well: the path would only shift by a tick.
-                near = np.unique(trial.labels[max(tick - 1, 0) : tick + 2])
-                losses.append(-np.logaddexp.reduce(fused[:, near], axis=1))
+        pairs = zip(trial.posteriors("audio", audio), trial.posteriors("video", video), strict=True)
+        running, ticks, sounds, lips = Cues(CueSettings()), [], [], []
+        for tick, (heard, seen) in enumerate(pairs):
+            if heard.log_posteriors is not None and seen.log_posteriors is not None:
+                roots = speech_roots(heard.log_posteriors), speech_roots(seen.log_posteriors)
+                now = running.update(heard, seen, *roots)
+                if trial.labels[tick] != DOUBTFUL:
+                    cues.append(now)
+                    ticks.append(tick)
+                    sounds.append(heard.log_posteriors)
+                    lips.append(seen.log_posteriors)
+        if ticks:
+            around = trial.labels.take(np.array(ticks)[:, None] + [-1, 0, 1], mode="clip")
+            own = _losses(np.array(sounds), np.array(lips), log_priors, around)
+            losses.append(own + CLEAR_PREFERENCE * (1 - WEIGHTS) * (trial.sound == "clean"))
     if len(cues) < BATCH:
         return None
-    inputs, targets = np.array(cues), np.array(losses)
+    inputs, targets = np.array(cues), np.concatenate(losses)
     centre, spread = inputs.mean(axis=0), inputs.std(axis=0) + 0.02
-    epochs = -(-STEPS * BATCH // len(inputs))
+    epochs = min(-(-STEPS * BATCH // len(inputs)), MOST_EPOCHS)
     network = MLPRegressor(
         hidden_layer_sizes=HIDDEN,
         alpha=0.05,
@@ -62,3 +71,16 @@ def fit_gate(model: Model, trials: Sequence[Trial], seed: int) -> Gate | None:
     )
     first, first_bias, second, second_bias = (array.astype(np.float32) for array in arrays)
     return Gate(first, first_bias, second, second_bias)
+
+
+def _losses(sound: Floats, lips: Floats, log_priors: Floats, around: Ints) -> Floats:
+    """Ticks by `WEIGHTS`. `around` has the units of the ticks before, at and after each."""
+    # A neighbouring state does as well: the path would only shift by a tick.
+    is_near = (around[:, :, None] == np.arange(len(log_priors))).any(axis=1)
+    losses = np.empty((len(sound), len(WEIGHTS)), np.float32)
+    for column, weight in enumerate(WEIGHTS):
+        # Independent streams' evidence adds up, so the one with more weight counts in full.
+        evidence = weight * sound + (1 - weight) * lips - log_priors
+        fused = log_softmax(evidence / max(weight, 1 - weight) + log_priors)
+        losses[:, column] = -np.log((np.exp(fused.clip(-60)) * is_near).sum(axis=1))
+    return losses

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from lipbus.models.language.grammar import Grammar
 from lipbus.models.language.scoring import count_errors, pair_up
 from lipbus.models.language.units import SILENCE
 from lipbus.models.model import Model
+from lipbus.models.stages.decoder.logistic import Logistic
 from lipbus.models.stages.decoder.search import Search
 from lipbus.models.training.calibrating.regression import Example, regress, regress_words
 from lipbus.models.training.calibrating.trials import NOT_COMMANDS, Trial
@@ -30,18 +32,68 @@ STILL_SHARE = 0.4
 """Lips are still below this share of their motion in the least lively utterances."""
 
 
+class _Lessons(NamedTuple):
+    """What decoding the trials gave."""
+
+    sentences: dict[bool, list[Example]]
+    """By whether the lips were in view."""
+    words: list[Example]
+    odd_words: list[Example]
+    clean_pairs: dict[str, list[tuple[str, str]]]
+    """For each modality: each word that was said, and what was recognized."""
+    confusions: Counter[tuple[str, str]]
+
+    def regression(self, has_lips: bool) -> Logistic:
+        """With too few false commands of its own, one kind of sentence borrows the other's."""
+        own = self.sentences[has_lips]
+        if sum(not each.answer for each in own) >= FEWEST_FALSE:
+            return regress(own)
+        return regress(own + [e for kind in self.sentences.values() for e in kind if not e.answer])
+
+
 def fit_rejector(
     model: Model, grammar: Grammar, trials: Sequence[Trial], scarcity: Scarcity
 ) -> Model:
     """The model with its rejector, and with the held-out errors in its report."""
     settings = replace(model.decoder.search, garbage_cost=_garbage_cost(model, trials))
     model = replace(model, decoder=replace(model.decoder, search=settings))
-    search = model.search_for(grammar)
-    sentences: dict[bool, list[Example]] = {False: [], True: []}
-    words: list[Example] = []
-    tallies: dict[str, list[tuple[str, str]]] = {}
-    confusions: Counter[tuple[str, str]] = Counter()
-    odd_words: list[Example] = []
+    lessons = _lessons(model, model.search_for(grammar), trials, scarcity)
+    near, rejector = _near_misses(model, trials), model.decoder.rejector
+    rejector = replace(
+        rejector,
+        without_lips=lessons.regression(False),
+        with_lips=lessons.regression(True),
+        odd_word=regress(lessons.odd_words + near) if near else rejector.odd_word,
+        word=regress_words(lessons.words, rejector.limits),
+        still_motion=still_motion(trials),
+    )
+    errors = {
+        name: count_errors(pairs) / sum(bool(said) for said, _ in pairs)
+        for name, pairs in lessons.clean_pairs.items()
+    }
+    confused = [(*pair, count) for pair, count in lessons.confusions.most_common(20)]
+    report = replace(model.report, word_errors=errors, confusions=confused)
+    return replace(model, decoder=replace(model.decoder, rejector=rejector), report=report)
+
+
+def with_lips_in_view(model: Model, trials: Sequence[Trial]) -> Model:
+    """The model with only those parts of its rejector learnt anew that the lips bear on."""
+    grammar = model.search.grammar
+    if any(grammar.parse(trial.words) is None for trial in trials):
+        grammar = Grammar.of_phrases(dict.fromkeys(trial.words for trial in trials))
+    lessons = _lessons(model, model.search_for(grammar), trials, Scarcity())
+    rejector = replace(
+        model.decoder.rejector,
+        with_lips=lessons.regression(True),
+        still_motion=still_motion(trials),
+    )
+    if sum(not each.answer for each in lessons.words) >= FEWEST_FALSE:
+        rejector = replace(rejector, word=regress_words(lessons.words, rejector.limits))
+    return replace(model, decoder=replace(model.decoder, rejector=rejector))
+
+
+def _lessons(model: Model, search: Search, trials: Sequence[Trial], scarcity: Scarcity) -> _Lessons:
+    lessons = _Lessons({False: [], True: []}, [], [], {}, Counter())
     false_counts = _false_counts(trials, scarcity)
     for trial in trials:
         for name, used in _ways_to_decode(trial):
@@ -49,45 +101,22 @@ def fit_rejector(
             if trial.sound in NOT_COMMANDS:
                 for _, evidence in found:
                     has_lips = evidence.motion is not None
-                    sentences[has_lips].append(
-                        Example(evidence.sentence, False, false_counts[has_lips])
-                    )
+                    example = Example(evidence.sentence, False, false_counts[has_lips])
+                    lessons.sentences[has_lips].append(example)
                 continue
             pairs = pair_up(trial.words, [word for said, _ in found for word in said])
             if is_clean := (trial.sound, trial.lips) == ("clean", "clean"):
-                tallies.setdefault(name, []).extend(pairs)
-            confusions.update(pair for pair in pairs if all(pair) and pair[0] != pair[1])
+                lessons.clean_pairs.setdefault(name, []).extend(pairs)
+            lessons.confusions.update(pair for pair in pairs if all(pair) and pair[0] != pair[1])
             for said, evidence in found:
                 are_right = [one == other for one, other in pair_up(trial.words, said) if other]
                 if np.mean(are_right) >= 0.5 or len(found) == 1:
-                    words += map(Example, evidence.words, are_right)
+                    lessons.words.extend(map(Example, evidence.words, are_right))
                 if np.mean(are_right) > 0.5:
                     example = Example(evidence.sentence, True, CLEAN_COUNTS if is_clean else 1)
-                    sentences[evidence.motion is not None].append(example)
-                    odd_words.append(example._replace(cues=evidence.odd_word))
-    # With too few false commands of its own, one kind of sentence borrows the other's.
-    false = [each for kind in sentences.values() for each in kind if not each.answer]
-    without_lips, with_lips = (
-        regress(own if sum(not each.answer for each in own) >= FEWEST_FALSE else own + false)
-        for own in sentences.values()
-    )
-    rejector = replace(
-        model.decoder.rejector,
-        without_lips=without_lips,
-        with_lips=with_lips,
-        odd_word=regress(odd_words + near)
-        if (near := _near_misses(model, trials))
-        else model.decoder.rejector.odd_word,
-        word=regress_words(words, model.decoder.rejector.limits),
-        still_motion=still_motion(trials),
-    )
-    errors = {
-        name: count_errors(pairs) / sum(bool(said) for said, _ in pairs)
-        for name, pairs in tallies.items()
-    }
-    confused = [(*pair, count) for pair, count in confusions.most_common(20)]
-    report = replace(model.report, word_errors=errors, confusions=confused)
-    return replace(model, decoder=replace(model.decoder, rejector=rejector), report=report)
+                    lessons.sentences[evidence.motion is not None].append(example)
+                    lessons.odd_words.append(example._replace(cues=evidence.odd_word))
+    return lessons
 
 
 def _near_misses(model: Model, trials: Sequence[Trial]) -> list[Example]:

@@ -6,6 +6,7 @@ too sure of the takes that it was fitted on.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -21,6 +22,7 @@ from lipbus.models.training.augmenting.augmenter import Augmenter, plain
 from lipbus.models.training.augmenting.scenes import Scene
 from lipbus.models.training.calibrating.folds import Fold
 from lipbus.models.training.data.takes import Take
+from lipbus.models.training.fitting.tasks import side_by_side
 
 CHATTER_TICKS = 90
 Sound = Literal["clean", "noisy", "loud", "talker", "mouthed", "backwards", "other", "chatter"]
@@ -105,21 +107,18 @@ def run_trials(
     takes: Sequence[Take],
     labels: Sequence[Ints],
     conditions: Sequence[tuple[Sound, Lips]] = CONDITIONS,
+    threads: int = 1,
 ) -> list[Trial]:
     """`models` has each stream's trial fit for each fold."""
-    return [
-        trial
-        for number, fold in enumerate(folds)
-        for index in fold.tried
-        for trial in _try_take(
-            augmenter,
-            {m: each[number] for m, each in models.items()},
-            takes[index],
-            labels[index],
-            takes,
-            conditions,
-        )
-    ]
+    tried = [(number, index) for number, fold in enumerate(folds) for index in fold.tried]
+
+    def try_one(place: tuple[int, int], own: Augmenter) -> list[Trial]:
+        number, index = place
+        fits = {modality: each[number] for modality, each in models.items()}
+        return _try_take(own, fits, takes[index], labels[index], takes, conditions)
+
+    made = side_by_side(threads, try_one, tried, augmenter.spawn(len(tried)))
+    return list(chain.from_iterable(made))
 
 
 def _try_take(

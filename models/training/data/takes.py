@@ -14,6 +14,8 @@ from lipbus.models.frontends.timeline.sound_track import RATE, SoundTrack, posit
 
 MAX_TAKE_SECONDS = 120
 BLOCK = RATE // 50
+DOUBTFUL = -1
+"""The label of a tick of speech whose unit is not known. Nothing is learnt from it."""
 
 
 @dataclass(frozen=True)

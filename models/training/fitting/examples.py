@@ -1,20 +1,21 @@
 """What an SVM is fitted on."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.random import Generator
 from scipy import ndimage, sparse
 
-from lipbus.models.base.arrays import Floats, Ints
+from lipbus.models.base.arrays import Flags, Floats, Ints
+from lipbus.models.base.ticks import Modality
 from lipbus.models.frontends.context import Context, RunningMean
 from lipbus.models.frontends.front_end import Block, FrontEnd
 from lipbus.models.language.units import SILENCE
 from lipbus.models.training.augmenting.augmenter import Augmenter, plain
 from lipbus.models.training.augmenting.scenes import Scene
 from lipbus.models.training.data.table import Table, indicator
-from lipbus.models.training.data.takes import Take
+from lipbus.models.training.data.takes import DOUBTFUL, Take
 from lipbus.models.training.fitting.tasks import Step
 
 MOST_COPIES = 40
@@ -27,7 +28,10 @@ NEIGHBOUR_SHARE = 0.2
 
 
 class Examples:
-    """Every take in several scenes, as labelled ticks. `blur` shares each label out among units."""
+    """Every take in several scenes, as labelled ticks.
+
+    `blur` shares each label out among units. `clips` are the takes' plain scenes, if already made.
+    """
 
     def __init__(
         self,
@@ -37,6 +41,7 @@ class Examples:
         labels: Sequence[Ints],
         step: Step = lambda _: None,
         blur: Floats | None = None,
+        clips: Sequence[Mapping[Modality, Block]] = (),
     ) -> None:
         self._blur = blur
         self.recipe, self.random, self.front_ends = augmenter.recipe, augmenter.random, front_ends
@@ -54,18 +59,18 @@ class Examples:
                 scenes.append((index, scene))
         present = [np.zeros(len(scene.places), bool) for _, scene in scenes]
 
-        def clips(front_end: FrontEnd) -> Iterator[tuple[Block, RunningMean]]:
-            for number, (_, scene) in enumerate(scenes):
+        def rendered(front_end: FrontEnd) -> Iterator[tuple[Block, RunningMean]]:
+            for number, (index, scene) in enumerate(scenes):
                 step("varying the takes")
                 if number < len(own):
-                    clip = plain(front_end, scene)
+                    clip = clips[index][front_end.modality] if clips else plain(front_end, scene)
                     yield clip, RunningMean(front_end.context)
                 else:
                     clip = augmenter.render(front_end, scene)
                     yield clip, _any_past(self.random, front_end.context, clip)
                 present[number] |= clip.present
 
-        self.tables = [Table(front_end.context, clips(front_end)) for front_end in front_ends]
+        self.tables = [Table(front_end.context, rendered(front_end)) for front_end in front_ends]
         parts = []
         for number, (index, scene) in enumerate(scenes):
             units = scene.labels(labels[index])
@@ -73,8 +78,9 @@ class Examples:
                 units != SILENCE, 2 * NEAR_TICKS + 1, mode="constant"
             )
             is_kept = is_near | (self.random.random(len(units)) < FAR_SILENCE_SHARE)
-            kept = np.flatnonzero(present[number] & is_kept)
+            kept = np.flatnonzero(present[number] & is_kept & (units != DOUBTFUL))
             around = units.take(kept + np.array([[0], [-1], [1]]), mode="clip")
+            around = np.where(around == DOUBTFUL, around[0], around)
             starts = [table.starts[number] + kept for table in self.tables]
             parts.append(np.vstack([np.full(len(kept), index), around, *starts]))
         columns = np.hstack(parts)
@@ -82,6 +88,11 @@ class Examples:
         self._neighbours = columns[2:4]
         self.positions = columns[4:]
         """Tables by examples: where each example stands in each table."""
+
+    def of_takes(self, kept: Flags) -> Ints:
+        """The examples of those takes; or all, if that would leave none."""
+        is_kept = kept[self.takes]
+        return np.flatnonzero(is_kept | ~is_kept.any())
 
     def targets(self, chosen: Ints, n_units: int) -> sparse.csr_array:
         """Examples by units."""

@@ -24,7 +24,7 @@ from lipbus.models.training.data.table import blocks
 
 JITTER = 1e-5
 """Added to the diagonal, relative to its mean, to cover the rounding of single precision."""
-SQUARES_EXAMPLES = 60_000
+SQUARES_EXAMPLES_A_VECTOR = 8
 FIRST_SCALE = 12.0
 """Turns the least-squares fit, which runs from 0 to 1, into about a log posterior."""
 MARGIN = 4.0
@@ -45,6 +45,13 @@ class Problem(NamedTuple):
     symbols: NDArray[np.str_]
     """Units with different symbols must be a margin apart."""
     cost: float
+
+
+class Descent(NamedTuple):
+    steps: int
+    margin: float = MARGIN
+    caution: float = 0.0
+    """What a mean squared change in the decision values costs, in examples' losses."""
 
 
 def kernel_map(settings: ClassifierSettings, vectors: Floats) -> KernelMap:
@@ -104,31 +111,50 @@ def fit_smooth_hinge(
     most_steps: float,
     tick: Callable[[], None] = lambda: None,
 ) -> Machine:
+    """The least-squares fit, and then descent from it. `tick` is called at each step."""
+    rows, targets = problem.rows, problem.targets
+    steps = round(min(most_steps, FEWEST_STEPS + MOST_EPOCHS * len(rows) / BATCH))
+    few = random.permutation(len(rows))[: SQUARES_EXAMPLES_A_VECTOR * len(kernel.vectors)]
+    start, mean, covariance = fit_squares(kernel, rows[few], targets[few], problem.cost, tick)
+    start = replace(start, weights=start.weights * FIRST_SCALE, bias=start.bias * FIRST_SCALE)
+    return descend(random, start, problem, mean, covariance, Descent(steps), tick)
+
+
+def descend(
+    random: Generator,
+    start: Machine,
+    problem: Problem,
+    mean: Floats,
+    covariance: Floats,
+    descent: Descent,
+    tick: Callable[[], None],
+) -> Machine:
     """The loss is Crammer and Singer's with its maximum softened.
 
-    The steps are preconditioned by the covariance of the similarities. `tick` is called at each.
+    The steps are preconditioned by the `covariance` of the similarities, which is overwritten.
     """
-    rows, targets, symbols, cost = problem
-    steps = round(min(most_steps, FEWEST_STEPS + MOST_EPOCHS * len(rows) / BATCH))
-    few = random.permutation(len(rows))[:SQUARES_EXAMPLES]
-    start, mean, covariance = fit_squares(kernel, rows[few], targets[few], cost, tick)
+    rows, targets, symbols, _ = problem
     covariance[np.diag_indices(len(mean))] += DAMPING * np.trace(covariance) / len(mean) + 1e-9
     inverse = linalg.inv(covariance, overwrite_a=True)
     shares = targets.sum(axis=0) / len(rows)
-    paces = (np.maximum(shares / COMMON_SHARE, 1) ** -PACE_POWER / BATCH).astype(np.float32)
-    margins = np.float32(MARGIN) * (symbols[:, None] != symbols)
-    weights, bias = start.weights * FIRST_SCALE, (start.bias + mean @ start.weights) * FIRST_SCALE
+    paces = (np.maximum(shares / COMMON_SHARE, 1) ** -PACE_POWER).astype(np.float32)
+    margins = np.float32(descent.margin) * (symbols[:, None] != symbols)
+    first_bias = start.bias + mean @ start.weights
+    weights, bias, pull = start.weights, first_bias, descent.caution / len(rows)
     drift, bias_drift = np.zeros_like(weights), np.zeros_like(bias)
-    for step in range(steps):
+    for step in range(descent.steps):
         tick()
         batch = random.integers(len(rows), size=BATCH)
-        similarities, wanted = kernel(rows[batch]), targets[batch].toarray().astype(np.float32)
+        similarities = start.kernel_map(rows[batch]) if start.kernel_map else rows[batch]
         similarities -= mean
+        wanted = targets[batch].toarray().astype(np.float32)
         scores = similarities @ weights + bias + margins[wanted.argmax(axis=1)]
-        errors = (np.exp(np.maximum(log_softmax(scores), -30)) - wanted) * paces
-        drift = MOMENTUM * drift + inverse @ (similarities.T @ errors)
-        bias_drift = MOMENTUM * bias_drift + errors.sum(axis=0)
-        rate = STEP_SIZE * min(1, 2 - 2 * step / steps)
+        errors = (np.exp(np.maximum(log_softmax(scores), -30)) - wanted) / BATCH
+        slope = inverse @ (similarities.T @ errors) + pull * (weights - start.weights)
+        drift = MOMENTUM * drift + paces * slope
+        bias_slope = errors.sum(axis=0) + pull * (bias - first_bias)
+        bias_drift = MOMENTUM * bias_drift + paces * bias_slope
+        rate = STEP_SIZE / (1 + STEP_SIZE * pull) * min(1, 2 - 2 * step / descent.steps)
         weights, bias = weights - rate * drift, bias - rate * bias_drift
     stored = storable(weights)
     return replace(start, weights=stored, bias=bias - mean @ stored)

@@ -29,7 +29,7 @@ FEWEST_EXAMPLES = 20_000
 MOST_DISCRIMINANTS, DISCRIMINANT_EXAMPLES, STANDARDISING_EXAMPLES = 128, 100_000, 10_000
 SEPARATION_POWER = 0.35
 """A discriminant's scale grows this slowly with how well it separates the units."""
-CAUTION = 4
+CAUTION = 15
 """Shrinkage grows by this for each dimension a recorded tick: copies add less than new takes."""
 VECTORS_A_UNIT, TICKS_A_VECTOR, FEWEST_VECTORS = 16, 4, 1000
 """More basis vectors than these allow would only learn the takes by heart."""

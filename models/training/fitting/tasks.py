@@ -20,6 +20,12 @@ class _StoppedError(Exception):
     pass
 
 
+def side_by_side(threads: int, work: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
+    """As `map`, for many short pieces of work. Ctrl-C drops those that have not begun."""
+    with one_thread(), ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, *arguments))
+
+
 class Tasks:
     def __init__(self, progress: Callable[[str], None], threads: int) -> None:
         self._progress, self._threads = progress, threads
@@ -36,8 +42,8 @@ class Tasks:
         self, work: Callable[..., T], modalities: Collection[Modality], *more: Iterable[Any]
     ) -> list[T]:
         each = max(self._threads // len(modalities), 1)
-        side_by_side = ThreadPoolExecutor(min(len(modalities), self._threads))
-        with one_thread(), threadpool_limits(each), side_by_side as pool:
+        pool = ThreadPoolExecutor(min(len(modalities), self._threads))
+        with one_thread(), threadpool_limits(each), pool:
             try:
                 return list(pool.map(work, modalities, *more))
             finally:
