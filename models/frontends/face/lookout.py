@@ -20,7 +20,7 @@ SMALL_PICTURE = 420
 """In one no wider, such a face is too small to read, and worth seeking only for want of another."""
 WAITS_NS = {False: [100_000_000] * 10 + [300_000_000], True: [200_000_000] * 4 + [1_000_000_000]}
 """Between looks, by whether a face is known and by how many in a row have met with change."""
-ROUND_NS = 5_000_000_000
+ROUND_NS = 10_000_000_000
 """One part is searched this often though nothing changes, since a dim face changes little."""
 
 

@@ -55,18 +55,28 @@ def cut(picture: Picture, pose: Pose, centre: complex, span: float, size: int) -
         reach = (abs(step.real) + abs(step.imag)) * (size / 2 + 1)
         picture, middle = _halved(picture, middle, reach)
         step /= 2
-    fine = 1 if abs(step) < FINE_STEP else 2
-    step, side = step / fine, size * fine
+    if abs(step) < FINE_STEP:
+        return _sampled(picture, middle, step, size)
+    fine = _sampled(picture, middle, step / 2, 2 * size)
+    return cv2.resize(fine, (size, size), interpolation=cv2.INTER_AREA)
+
+
+def glance(picture: Picture, pose: Pose, centre: complex, span: float, size: int) -> Picture:
+    """A cheaper `cut` for a few pixels: each is the mean of 16 samples, however large the face."""
+    samples = _sampled(picture, pose.pixel(centre), pose.axis * span / size / 4, 4 * size)
+    return cv2.resize(samples, (size, size), interpolation=cv2.INTER_AREA)
+
+
+def _sampled(picture: Picture, middle: complex, step: complex, side: int) -> Picture:
     corner = middle - step * (side - 1) / 2 * (1 + 1j)
     matrix = np.array([[step.real, -step.imag, corner.real], [step.imag, step.real, corner.imag]])
-    patch = cv2.warpAffine(
+    return cv2.warpAffine(
         picture,
         matrix,
         (side, side),
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         borderMode=cv2.BORDER_REPLICATE,
     )
-    return patch if fine == 1 else cv2.resize(patch, (size, size), interpolation=cv2.INTER_AREA)
 
 
 def _halved(picture: Picture, middle: complex, reach: float) -> tuple[Picture, complex]:

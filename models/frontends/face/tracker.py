@@ -12,18 +12,18 @@ import cv2
 from lipbus.models.base.arrays import Picture
 from lipbus.models.frontends.face.key import LOST, Key
 from lipbus.models.frontends.face.networks import measure
-from lipbus.models.frontends.face.pose import UNMOVED, Pose, cut
+from lipbus.models.frontends.face.pose import UNMOVED, Pose, cut, glance
 
-MEASURE_AFTER_NS = 400_000_000, 3_000_000_000
-"""The waits before the second measurement of landmarks, and before each later one."""
+MEASURE_EVERY_NS = 3_000_000_000
 STALE, STALE_AFTER_NS = 0.03, 200_000_000
-"""A key with this much misfit is renewed sooner, but no sooner than this: it may be mere noise."""
+"""A key is renewed sooner if its misfit has grown by this much, but no sooner than this."""
 JUMP = 0.08
 """Landmarks further than this many face units from the tracked pose replace it outright."""
+ROUGH = 0.2
+"""Landmarks this far from where they were sought are measured again."""
 GLANCE_AFTER_NS, SLEEP_AFTER_NS = 300_000_000, 1_300_000_000
-GLANCE_SHRINK, STILL = 4, 0.15
-"""A crop is still while no pixel of it, shrunk so many times, changes by this share of its
-standard deviation."""
+GLANCE_SIZE, STILL = 12, 0.15
+"""A mouth is still while no pixel of a glance changes by this share of their standard deviation."""
 
 
 class Cutting(NamedTuple):
@@ -34,10 +34,10 @@ class Cutting(NamedTuple):
     size: int
 
 
-def settled(picture: Picture, rough: Pose | None) -> Pose | None:
-    """Measured twice, since the network is exact only once the face fills its view."""
-    near = rough and measure(picture, rough)
-    return near and measure(picture, near)
+def settled(picture: Picture, rough: Pose) -> Pose | None:
+    """The exact pose. The network gives that only if the face nearly fills its view."""
+    near = measure(picture, rough)
+    return measure(picture, near) if near and rough.distance(near) > ROUGH else near
 
 
 class FaceTracker:
@@ -48,42 +48,46 @@ class FaceTracker:
         self._start(picture, pose, time_ns)
         self.crop = cut(picture, pose, *cutting)
         """The latest. It is the very same array for as long as the tracker sleeps."""
-        self._stirred(self.crop, time_ns)
+        self._stirred(self._glance(picture), time_ns)
 
     def is_asleep(self, time_ns: int) -> bool:
         return time_ns - self.stirred_ns > SLEEP_AFTER_NS
 
     def follow(self, picture: Picture, time_ns: int) -> bool:
         """Whether the face is still there."""
-        if self.is_asleep(time_ns) and self._is_unchanged(self._cut(picture)):
+        if self.is_asleep(time_ns) and self._is_unchanged(self._glance(picture)):
             return True
         self.pose, misfit = self._key.follow(picture, self.pose)
-        wait_ns = STALE_AFTER_NS if misfit > STALE else MEASURE_AFTER_NS[self._measurements > 1]
+        self._least_misfit = min(self._least_misfit, misfit)
+        wait_ns = STALE_AFTER_NS if misfit > self._least_misfit + STALE else MEASURE_EVERY_NS
         is_due = misfit >= LOST or time_ns - self._measured_ns >= wait_ns
         if is_due and not self._correct(picture, time_ns):
             return False
         self._offset = self._offset.towards(UNMOVED, 0.2)
-        self.crop = self._cut(picture)
-        if time_ns - self.stirred_ns > GLANCE_AFTER_NS and not self._is_unchanged(self.crop):
-            self._stirred(self.crop, time_ns)
+        self.crop = cut(picture, self.pose.then(self._offset), *self._cutting)
+        is_due = time_ns - self.stirred_ns > GLANCE_AFTER_NS
+        if is_due and not self._is_unchanged(seen := self._glance(picture)):
+            self._stirred(seen, time_ns)
         return True
 
-    def _cut(self, picture: Picture) -> Picture:
-        return cut(picture, self.pose.then(self._offset), *self._cutting)
+    def _glance(self, picture: Picture) -> Picture:
+        pose, cutting = self.pose.then(self._offset), self._cutting
+        return glance(picture, pose, cutting.centre, cutting.span, GLANCE_SIZE)
 
-    def _is_unchanged(self, crop: Picture) -> bool:
-        return cv2.norm(_glance(crop), self._at_rest, cv2.NORM_INF) <= self._tolerance
+    def _is_unchanged(self, seen: Picture) -> bool:
+        return cv2.norm(seen, self._at_rest, cv2.NORM_INF) <= self._tolerance
 
-    def _stirred(self, crop: Picture, time_ns: int) -> None:
-        self.stirred_ns, self._at_rest = time_ns, _glance(crop)
+    def _stirred(self, seen: Picture, time_ns: int) -> None:
+        self.stirred_ns, self._at_rest = time_ns, seen
         self._tolerance = STILL * float(cv2.meanStdDev(self._at_rest)[1][0, 0])
 
     def _correct(self, picture: Picture, time_ns: int) -> bool:
-        measured = measure(picture, self.pose)
-        if measured is None or self.pose.distance(measured) > JUMP:
-            if measured := measured and measure(picture, measured):
-                self._start(picture, measured, time_ns)
-            return measured is not None
+        measured = settled(picture, self.pose)
+        if measured is None:
+            return False
+        if self.pose.distance(measured) > JUMP:
+            self._start(picture, measured, time_ns)
+            return True
         self._measurements += 1
         home = self.pose.towards(measured, max(1 / self._measurements, 0.25))
         self._offset = self.pose.then(self._offset).relative_to(home)
@@ -97,9 +101,5 @@ class FaceTracker:
 
     def _set_key(self, picture: Picture, pose: Pose, time_ns: int) -> None:
         self.pose, self._key, self._measured_ns = pose, Key(picture, pose), time_ns
-
-
-def _glance(crop: Picture) -> Picture:
-    """Small enough to average the camera's noise away."""
-    size = len(crop) // GLANCE_SHRINK
-    return cv2.resize(crop, (size, size), interpolation=cv2.INTER_AREA)
+        self._least_misfit = 1.0
+        """Since the key was made. That much is the camera's noise."""
