@@ -56,6 +56,7 @@ class Wiring:
             gives=member.gives,
             subscribers=subscribers + [CONSOLE] * (member in graph.printed()),
             model_hash=model_hash,
+            is_private=not member.address,
             external=[t for t in member.inputs if isinstance(graph.publishers[t].node, External)],
             **ends,
         )

@@ -22,7 +22,7 @@ MODALITY_OF: dict[type[Message], ticks.Modality] = {Sound: "audio", Picture: "vi
 class FeaturesNode(Node):
     takes = (Picture, Sound)
     gives = Features
-    needs_model = True
+    needs_model = gathers = True
 
     stream: str = ""
     """The name that results carry. The default is the file's path, or "live"."""
@@ -83,6 +83,9 @@ class FeaturesNode(Node):
     def wants(self, topic: str) -> bool:
         # It takes a message to start shedding, and another to stop.
         return self._uses(topic, self._shed) or self._uses(topic, self._leased())
+
+    def may_doze(self) -> bool:
+        return bool(self._takes) and all(take.is_calm for take, _ in self._takes.values())
 
     def answer(self, request: Message) -> Reply | None:
         if not isinstance(request, Shed):

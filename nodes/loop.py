@@ -11,15 +11,18 @@ import zmq
 
 from lipbus.models.base.errors import InputError
 from lipbus.nodes.node import Context, Node, Source
+from lipbus.nodes.outbox import Outbox
 from lipbus.nodes.vitals import Vitals
 from lipbus.protocol.codec import encode
-from lipbus.protocol.messages import Close, End, Message, Picture, Reply, Status, type_name
+from lipbus.protocol.messages import Close, End, Message, Reply, Status
 from lipbus.protocol.requests import Answerer
 from lipbus.protocol.sockets import Endpoint, Sockets
 from lipbus.protocol.topics import READABLE, WAIT_MS, Counts, Publisher, Subscriber, Tap, is_command
 
 POLL_SECONDS = 0.005
 """With frames in hand, the sockets are looked at no more often than this."""
+DOZE_MS = 300
+"""Waking costs more than a calm tick does. A doze is over before the shortest command could be."""
 READERS_SECONDS = 0.5
 """How often a live node finds out whether it has readers."""
 
@@ -43,6 +46,8 @@ class Links:
     """In a graph of several hosts, this one's model, which the far end of a link must share."""
     external: list[str] = field(default_factory=list)
     """The inputs from other programs, whose frames may begin anyhow."""
+    is_private: bool = False
+    """Only lipbus reads the output, so frames may go as the parts of one ZeroMQ message."""
 
 
 class Loop:
@@ -63,12 +68,16 @@ class Loop:
         self._output = Publisher(
             sockets, links.output, links.subscribers, not context.live, self._beat, links.model_hash
         )
-        self._published_types = {type_name(kind) for kind in (links.gives, End) if kind}
+        self._outbox = Outbox(
+            self._output, self._tap, links.gives, context.live and links.is_private
+        )
         self._inputs: list[Subscriber] = []
         self._unended: dict[tuple[str, str, int], None] = {}
         self._reported, self._published_then, self._delay_ns = time.monotonic(), 0, 0
-        self._newest_ns, self._polled, self._wait_ms = 0, 0.0, WAIT_MS
-        self._is_tapped, self._readers_due = True, math.inf
+        self._newest_ns, self._polled = 0, 0.0
+        # A stage does nothing when idle, and should sleep through the gaps between its bursts.
+        self._wait_ms = DOZE_MS + WAIT_MS // 2 if node.gathers else WAIT_MS
+        self._readers_due = math.inf
 
     def run(self) -> None:
         vitals = self._vitals
@@ -80,7 +89,7 @@ class Loop:
             # so has every node below it.
             self._output.confirm()
             self._context.started_ns = vitals.started_ns = vitals.started_ns or time.monotonic_ns()
-            self._readers_due = 0
+            self._readers_due = 0 if self._context.live else math.inf
             if isinstance(self._node, Source):
                 self._produce(self._node)
             else:
@@ -130,18 +139,22 @@ class Loop:
         vitals.is_ready = True
         vitals.may_hold_commands = any(subscriber.carries_words for subscriber in self._inputs)
         while wanted := [subscriber for subscriber in self._inputs if not subscriber.closed]:
-            if len(wanted) > 1 and not context.live:
-                wanted = [s for s in wanted if not self._node.holds(s.topic)] or wanted
             if context.live:
                 for each in wanted:
                     each.want(self._node.wants(each.topic) or each.topic in self._links.external)
-            self._read(wanted)
+            elif len(wanted) > 1:
+                wanted = [s for s in wanted if not self._node.holds(s.topic)] or wanted
+            if context.live and not any(s.queue for s in wanted) and self._node.may_doze():
+                self._doze(wanted)
+            else:
+                self._read(wanted)
             message = None
             if waiting := [subscriber for subscriber in wanted if subscriber.queue]:
                 first = min(waiting, key=lambda subscriber: subscriber.queue[0].arrival_ns)
                 burst = first.take(self._node.burst)
                 message = burst[-1]
                 self._take(burst, first)
+            self._counts.published += self._outbox.send()
             self._node.idle()
             try:
                 self._beat()
@@ -165,13 +178,25 @@ class Loop:
         readers = {s.socket: s for s in wanted if self._context.live or not s.queue}
         sockets = [(socket, READABLE) for socket in (self._control.socket, *readers)]
         polled = zmq.zmq_poll(sockets, 0 if has_work else self._wait_ms)
-        # Ticks come about every `WAIT_MS`, so a wait of just that would often end for nothing.
-        self._polled, self._wait_ms = time.monotonic(), WAIT_MS * (2 if polled or has_work else 1)
+        self._polled = time.monotonic()
         for socket, _ in polled:
             if socket is self._control.socket:
                 self._control.answer(self._respond)
             else:
                 readers[socket].read()
+
+    def _doze(self, wanted: list[Subscriber]) -> None:
+        """Then take all that has come, in order of capture."""
+        self._control.socket.poll(DOZE_MS)
+        self._read(wanted)
+        woke_ns = time.monotonic_ns()
+        while waiting := [each for each in wanted if each.queue and not each.closed]:
+            first = min(waiting, key=lambda each: (each.queue[0].take, each.queue[0].time_ns))
+            message = first.queue.popleft()
+            message.arrival_ns = min(message.arrival_ns + DOZE_MS * 10**6, woke_ns)
+            self._take([message], first)
+        for message in self._outbox.messages:
+            message.arrival_ns = self._outbox.messages[-1].arrival_ns
 
     def _take(self, burst: list[Message], subscriber: Subscriber) -> None:
         first, topic = burst[0], subscriber.topic
@@ -191,8 +216,7 @@ class Loop:
                 made = self._handled(burst, topic)
             else:
                 self._unended[key] = None
-            # Sent back to back, they wake the next node once.
-            self._publish(list(made) if len(burst) > 1 else made, first)
+            self._publish(made, first)
             self._note_delay(first)
 
     def _handled(self, burst: list[Message], topic: str) -> Iterator[Message]:
@@ -211,15 +235,9 @@ class Loop:
             if not message.stream and cause.stream:
                 message.stream, message.take = cause.stream, cause.take
             message.arrival_ns = cause.arrival_ns
-            is_picture = isinstance(message, Picture)  # Only these are costly to copy.
-            if type_name(type(message)) in self._published_types:
-                if self._context.is_read or not is_picture:
-                    frame = self._output.send(message)
-                    if self._is_tapped or not is_picture:
-                        self._tap.send(frame)
-                self._counts.published += 1
-            elif self._is_tapped or not is_picture:
-                self._tap.send(encode(message))
+            self._outbox.messages.append(message)
+            if not (self._node.gathers and self._inputs):
+                self._counts.published += self._outbox.send()
 
     def _note_delay(self, cause: Message) -> None:
         now_ns = time.monotonic_ns()
@@ -242,8 +260,8 @@ class Loop:
         now = time.monotonic()
         if now > self._readers_due:
             self._readers_due = now + READERS_SECONDS
-            self._is_tapped = self._tap.is_read() or not self._context.live
-            self._context.is_read = self._is_tapped or self._output.is_read()
+            self._outbox.find_readers()
+            self._context.is_read = self._outbox.is_read
         if now > self._reported + 1:
             self._report()
 

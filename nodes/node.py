@@ -51,7 +51,9 @@ class Node(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
     """Messages of any other type that it returns are seen only by onlookers."""
     needs_model: ClassVar[bool] = False
     burst: ClassVar[int] = 1
-    """Up to this many messages that came together are handled before any result is published."""
+    """Up to this many messages that came together are handled in one go."""
+    gathers: ClassVar[bool] = False
+    """Whether what it yields may wait until it has finished, and be sent together."""
 
     def check(self, context: Context) -> None:
         """Raise `InputError` for settings that cannot work on this host. Starts nothing.
@@ -82,6 +84,10 @@ class Node(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
         """Whether a live graph should send it more than this input's ends. Some may still come."""
         return True
 
+    def may_doze(self) -> bool:
+        """Whether nothing is urgent, so that a live graph may hand it its messages in batches."""
+        return False
+
     def answer(self, request: Message) -> Reply | None:
         """Act on a request from outside the graph, or raise `InputError`."""
         raise InputError("this node takes no requests")
@@ -90,7 +96,7 @@ class Node(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
         """Fill in the fields that only this kind of node knows."""
 
     def idle(self) -> None:
-        """Called between messages, and up to ten times a second when there are none."""
+        """Called between messages, and ten times a second when there are none, unless it `gathers`."""
 
     def has_work_left(self) -> bool:
         """Whether the node should stay, though its inputs have closed."""

@@ -22,7 +22,7 @@ class StageNode(Node):
 
     gives: ClassVar[type[Message]]
     needs_model = True
-    burst = 12
+    burst, gathers = 12, True
 
     def new_stage(self) -> Stage:
         raise NotImplementedError

@@ -17,6 +17,7 @@ LIVE_PATIENCE_NS = 300_000_000
 SOUND_GAP_NS = GAP * 10**9 // RATE
 EDGE_TICKS = TICK_RATE // 2
 """So many empty ticks beyond a hole carry it through the SVMs' look-ahead, to the decoder."""
+CALM_TICKS = TICK_RATE
 
 
 class Take:
@@ -37,6 +38,12 @@ class Take:
         self._heard_ns, self._is_deaf = math.inf, False
         self._seen: Picture | None = None
         self._is_blind = False
+        self._calm_ticks, self._sound = 0, b""
+
+    @property
+    def is_calm(self) -> bool:
+        """Whether, for a while, the speech encoder has slept and any lips have been still."""
+        return self._calm_ticks >= CALM_TICKS
 
     @property
     def extractor(self) -> FeatureExtractor:
@@ -89,12 +96,20 @@ class Take:
     def _publish(self, made: list[ticks.Features]) -> Iterator[Message]:
         if made and self.is_cut and self._last is None:
             yield from self._edge(nearest_tick(made[0].time_ns) - EDGE_TICKS - 1)
+        if made:
+            self._note_calm(made)
         for tick in made:
             self._last = nearest_tick(tick.time_ns)
             was_deaf, self._is_deaf = self._is_deaf, tick.time_ns > self._heard_ns
             is_whole = self._puncher.spares(tick.time_ns) and was_deaf == self._is_deaf
             if is_whole or not self._is_live:
                 yield self._message(tick)
+
+    def _note_calm(self, made: list[ticks.Features]) -> None:
+        sound = b"" if made[-1].sound is None else made[-1].sound.tobytes()
+        is_still = max(tick.motion for tick in made) <= self._model.decoder.rejector.still_motion
+        self._calm_ticks = self._calm_ticks + len(made) if is_still and sound == self._sound else 0
+        self._sound = sound
 
     def _message(self, tick: ticks.Features) -> Features:
         return Features(stream=self.end.stream, take=self.end.take, **tick._asdict())

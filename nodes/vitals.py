@@ -10,7 +10,7 @@ STANDING_SECONDS = 0.5
 
 class Vitals(ctypes.Structure):
     pulses: int
-    """Goes up at least ten times a second for as long as the node is not hung."""
+    """Goes up several times a second for as long as the node is not hung."""
     started_ns: int
     """`time.monotonic_ns()` when the node first had all its subscribers."""
     is_preparing: bool

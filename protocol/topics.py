@@ -21,7 +21,7 @@ from lipbus.protocol.sockets import Endpoint, Socket, Sockets
 
 READY, DONE, MODEL = b"ready:", b"done:", b"model:"
 WAIT_MS = 100
-READABLE = int(zmq.POLLIN)
+READABLE, MORE, EVENTS = int(zmq.POLLIN), int(zmq.SNDMORE), int(zmq.EVENTS)
 ENDINGS = (prefix_of(End), prefix_of(Close))
 """What a subscriber still takes while it does without a topic's content."""
 LIVE_QUEUE, PICTURE_QUEUE = 64, 32
@@ -53,7 +53,7 @@ class Counts:
 
 
 def _is_readable(socket: Socket) -> bool:
-    return bool(int(socket.get(zmq.EVENTS)) & READABLE)
+    return bool(int(socket.get(EVENTS)) & READABLE)
 
 
 def _wants_content(subscriptions: Iterable[bytes]) -> bool:
@@ -104,7 +104,7 @@ class Publisher:
         self._names = {name.encode() for name in subscribers}
         self._subscriptions: set[bytes] = set()
         self._lossless, self._waiting = lossless, waiting
-        self._sequence, self._model_hash = 0, model_hash
+        self._sequence, self._model_hash, self._is_midway = 0, model_hash, False
 
     def missing(self, token: bytes = READY, wait_ms: int = 0) -> list[str]:
         """The subscribers that have not given `token`."""
@@ -138,15 +138,17 @@ class Publisher:
                 complain += 60
             missing = self.missing(wait_ms=WAIT_MS)
 
-    def send(self, message: Message) -> bytes:
+    def send(self, message: Message, has_more: bool = False) -> bytes:
+        """If it `has_more`, it leaves with the next, as parts of one ZeroMQ message."""
         message.sequence = self._sequence
         self._sequence += 1
         frame = encode(message)
         if self._lossless:
             self.confirm()
-        elif self._model_hash:
+        elif self._model_hash and not self._is_midway:
             self.missing()  # A host may have come back with another model.
-        while not self._offer(frame):
+        self._is_midway = has_more
+        while not self._offer(frame, MORE if has_more else 0):
             self._waiting()
         return frame
 
@@ -165,9 +167,9 @@ class Publisher:
                 if name in unfinished and now < limit
             }
 
-    def _offer(self, frame: bytes) -> bool:
+    def _offer(self, frame: bytes, flags: int = 0) -> bool:
         try:
-            self._socket.send(frame)
+            self._socket.send(frame, flags)
         except zmq.Again:
             return False
         return True
