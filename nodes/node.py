@@ -96,7 +96,7 @@ class Node(Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
         """Fill in the fields that only this kind of node knows."""
 
     def idle(self) -> None:
-        """Called between messages, and ten times a second when there are none, unless it `gathers`."""
+        """Called between messages, and unless it `gathers`, ten times a second without any."""
 
     def has_work_left(self) -> bool:
         """Whether the node should stay, though its inputs have closed."""
