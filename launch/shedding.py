@@ -67,6 +67,8 @@ class Shedder:
             for name in seeing[: self._stride]:
                 self._steps.append((name, "pictures"))
                 log.warning("%s: the graph is overloaded; shedding its pictures", name)
+            if len(seeing) <= self._stride:
+                self._stride = 0  # Streams are dearer, so they start one at a time.
             return
         hearing = [name for name in order if shed.get(name) != "stream"]
         self._stride = min(self._stride, math.ceil(len(hearing) / 5))

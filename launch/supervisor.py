@@ -194,7 +194,8 @@ class Supervisor:
             if not self.was_stopped:
                 # A supervisor that was itself held up must not take its nodes for hung.
                 self._tend(min(tended - since, 2 * TEND_EVERY_SECONDS))
-                load.tend(tended)
+                if is_ready or not any(each.vitals.is_preparing for each in self.processes):
+                    load.tend(tended)
                 self._follow(tended, load)
             elif deadline == float("inf"):
                 deadline = tended + FLUSH_SECONDS

@@ -43,7 +43,7 @@ class Capture(Source):
     """Whether the graph goes on without a device that does not open at the start."""
 
     def from_file(self, media: Media) -> Iterator[tuple[int, Any]]:
-        """Each piece of the file, with the time at which a device would have handed it over."""
+        """Each piece of the file, or None, with the time when a device would hand it over."""
         raise NotImplementedError
 
     def identify(self) -> str:
@@ -73,8 +73,8 @@ class Capture(Source):
         return self._due_ns or super().arrival_ns
 
     def is_wanted(self) -> bool:
-        """Whether a device's pieces are worth converting."""
-        return self._context is None or self._context.is_read or not self._has_worked
+        """Whether its pieces are worth decoding. A device's first shows that it works."""
+        return self._context is None or self._context.is_read or not self.is_ready
 
     def check(self, context: Context) -> None:
         if self.files and self.device is not None:
@@ -98,7 +98,7 @@ class Capture(Source):
                         due_ns = context.started_ns + round((played_ns + length_ns) / self.speed)
                         yield from until(due_ns)
                         self._due_ns = due_ns if context.live else 0
-                    yield self.gives(stream=name, take=take, **piece._asdict())
+                    yield piece and self.gives(stream=name, take=take, **piece._asdict())
                 played_ns += media.duration_ns or length_ns
             except InputError as error:
                 end.error = str(error).encode(errors="replace").decode()

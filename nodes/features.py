@@ -9,6 +9,7 @@ import numpy as np
 
 from lipbus.models.base import ticks
 from lipbus.models.base.errors import InputError
+from lipbus.models.base.threads import one_thread
 from lipbus.models.pipeline import new_extractor
 from lipbus.nodes.node import Context, Node
 from lipbus.nodes.take import Take
@@ -30,15 +31,17 @@ class FeaturesNode(Node):
     def check(self, context: Context) -> None:
         if len(set(context.inputs.values())) < len(context.inputs):
             raise InputError("it takes one camera and one microphone; add a node for each pair")
+        # Networks that are loaded before the fork are shared by every stream's process, and live
+        # frames do not pile up while they load. One that cannot run stops the graph here.
+        with one_thread():
+            for front_end in context.model.front_ends.values():
+                front_end.describer()
+            if "video" in context.model.modalities and Picture in context.inputs.values():
+                new_extractor(context.model, ["video"], 0).push(ticks.Frame(0, BLANK))
 
     def open(self, context: Context) -> None:
         self._context = context
-        for front_end in context.model.front_ends.values():
-            front_end.describer()  # One that cannot run must stop the graph, not each message.
         self._modality = {topic: MODALITY_OF[kind] for topic, kind in context.inputs.items()}
-        if "video" in context.model.modalities and "video" in self._modality.values():
-            # The face networks load at the first picture, and live frames would pile up meanwhile.
-            new_extractor(context.model, ["video"], 0).push(ticks.Frame(0, BLANK))
         self._takes: dict[int, tuple[Take, set[str]]] = {}
         """Each with the inputs on which it has not ended."""
         self._next_take = dict.fromkeys(context.inputs, 0)

@@ -6,6 +6,8 @@ LATE_SECONDS = 0.2
 """A frame is late if it reached the host longer ago than this."""
 STANDING_SECONDS = 0.5
 """A hiccup's backlog is soon gone. A node is behind once every frame has been late for so long."""
+RESTED_SECONDS = 3.0
+"""After so long without a frame, a run of late ones begins afresh."""
 
 
 class Vitals(ctypes.Structure):
@@ -44,9 +46,9 @@ class Vitals(ctypes.Structure):
     ]
 
     def note_lag(self, lag: float, now: float) -> None:
-        if lag < LATE_SECONDS:
+        if lag < LATE_SECONDS or now > self.late_until + RESTED_SECONDS:
             self.late_since = 0
-        else:
+        if lag >= LATE_SECONDS:
             self.lag, self.late_since, self.late_until = lag, self.late_since or now, now
 
     def standing_lag(self, now: float) -> float:

@@ -1,20 +1,44 @@
-"""A live graph past its capacity, and signal lost in the middle of a sentence."""
+"""A live graph that saves work, one past its capacity, and signal lost in mid-sentence."""
 
 import json
 import sys
+import threading
 import time
-from collections import defaultdict
+import types
+from collections import Counter, defaultdict
+from contextlib import closing
+from itertools import takewhile
 
+import numpy as np
 import pytest
-from support import TALKER_MODEL, Running, lipbus, playing, wait_until
+from msgspec.structs import replace
+from support import (
+    ROOT,
+    TALKER_MODEL,
+    Running,
+    events,
+    finals,
+    graph_text,
+    lipbus,
+    playing,
+    wait_until,
+)
 
 from lipbus.launch.kinds import STAGES
+from lipbus.launch.running import find_graph, watch
 from lipbus.launch.shedding import CALM_SECONDS, STEP_SECONDS, Shedder
+from lipbus.models.frontends.speech_encoder import Sleep
+from lipbus.models.model_file import load_model, save_model
+from lipbus.models.training.data.takes import waveform
+from lipbus.nodes.camera import REST_NS
+from lipbus.nodes.devices import webcam
 from lipbus.nodes.gaps import LOST_SIGNAL, Holes
+from lipbus.nodes.media.files import Media
+from lipbus.nodes.media.writer import write_clip
 from lipbus.nodes.node import Context
 from lipbus.nodes.vitals import Vitals
 from lipbus.protocol.clocks import Clock
-from lipbus.protocol.messages import End, Picture, Shed, Sound
+from lipbus.protocol.messages import End, Features, Picture, Shed, Sound
 
 PARTS = "public <s> = (start | stop) [fan | pump | drill | saw] | fan | pump | drill | saw;"
 """Whatever is left of a sentence is a command too."""
@@ -50,11 +74,10 @@ def test_an_overloaded_graph_serves_whom_it_can_and_takes_the_rest_back(tmp_path
         '[nodes.decoder]\ninputs = "fusion"\ngrammar = "parts"\n'
     )
     (tmp_path / "slow").write_text("")
-    program, finals = [sys.executable, "-c", SLOWED], []
+    program, heard = [sys.executable, "-c", SLOWED], []
 
     def hears(room, with_lips):
-        events = map(json.loads, graph.take_lines())
-        finals.extend(new := [event for event in events if event["type"] == "final"])
+        heard.extend(new := finals(map(json.loads, graph.take_lines())))
         return any(e["source"] == room and (e["audio_weight"] < 1) == with_lips for e in new)
 
     with Running("run", "graph.toml", "--json", program=program, cwd=tmp_path) as graph:
@@ -66,7 +89,7 @@ def test_an_overloaded_graph_serves_whom_it_can_and_takes_the_rest_back(tmp_path
         wait_until(lambda: hears("b", with_lips=True), 90)
     assert "b: there is room again; taking back its pictures" in "".join(graph.log)
     assert not any("a: " in line and "the stream" in line for line in graph.log)
-    assert {final["text"] for final in finals} <= set(said[:4])
+    assert {final["text"] for final in heard} <= set(said[:4])
 
 
 class Chain:
@@ -174,3 +197,54 @@ def test_a_hiccup_or_a_hang_is_not_overload():
     vitals.note_lag(0.3, 11.6)
     assert vitals.standing_lag(11.6) == 0.3
     assert not vitals.standing_lag(14)
+
+
+def test_a_camera_that_no_one_reads_decodes_nothing_and_resumes_in_step(paths, tmp_path):
+    context = Context("camera", {}, None, Clock(0), True, tmp_path, tmp_path)
+    made = STAGES["camera"](files=[str(paths[0])]).produce(context)
+    assert next(made).time_ns == 0
+    context.is_read = False
+    assert [next(made) for _ in range(3)] == [None] * 3
+    context.is_read = True
+    rest = {each.time_ns: each.pixels for each in made if isinstance(each, Picture)}
+    whole = Media(paths[0]).pictures()
+    np.testing.assert_equal(rest, {time: pixels for time, pixels in whole if time >= 3 * REST_NS})
+
+
+def test_a_stream_that_no_one_reads_is_left_and_joined_again(monkeypatch):
+    calls, is_wanted = [], threading.Event()
+    fake = types.SimpleNamespace(
+        grab=lambda: time.sleep(0.03) or True,
+        get=lambda _: time.monotonic() * 1000,
+        retrieve=lambda: (True, np.full((4, 4, 3), 9, np.uint8)),
+        release=lambda: calls.append("release"),
+    )
+    monkeypatch.setattr(webcam, "open_camera", lambda *_: calls.append("open") or fake)
+    with closing(webcam.watch("rtsp://door", "", is_wanted.is_set)) as pictures:
+        wait_until(lambda: next(pictures) is None and calls == ["open", "release"])
+        is_wanted.set()
+        assert next(filter(None, pictures)).pixels.tolist() == [[9] * 4] * 4
+        assert calls == ["open", "release", "open"]
+
+
+def test_a_graph_dozes_in_a_quiet_room_and_still_hears_the_next_command(tmp_path):
+    english = load_model("english")
+    (entry,) = english.audio.inputs
+    sleepy = replace(entry, front_end=replace(entry.front_end, sleep=Sleep()))
+    save_model(replace(english, audio=replace(english.audio, inputs=[sleepy])), tmp_path / "model")
+    hiss = np.random.default_rng(0).normal(0, 1e-3, 16000 * 12).astype(np.float32)
+    speech = waveform(Media(ROOT / "app" / "demo" / "workshop.opus").sound())[: 16000 * 6]
+    hiss[16000 * 5 :][: len(speech)] += speech
+    write_clip(clip := tmp_path / "room.mkv", hiss, [])
+    grammar = ROOT / "app" / "demo" / "workshop.txt"
+    text = graph_text(f'files = ["{clip}"]', f'grammar = "{grammar}"', "model", top="live = true")
+    (tmp_path / "graph.toml").write_text(text)
+    expected = finals(events("transcribe", clip, "-m", tmp_path / "model", "--grammar", grammar))
+    with Running("run", tmp_path / "graph.toml", "--json") as graph:
+        graph.logged("ready")
+        nodes = [node for node in find_graph(graph.process.pid).nodes if node.kind == "features"]
+        ticks = (seen[1] for seen in watch(nodes) if seen and isinstance(seen[1], Features))
+        bursts = Counter(t.arrival_ns for t in takewhile(lambda t: t.time_ns < 5e9, ticks))
+        assert graph.finish() == 0
+    assert max(bursts.values()) >= 9
+    assert finals(map(json.loads, graph.take_lines())) == expected != []

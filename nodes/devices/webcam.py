@@ -9,7 +9,7 @@ import cv2
 
 from lipbus.models.base.errors import InputError, bare_url
 from lipbus.models.base.ticks import Frame
-from lipbus.nodes.devices.background import in_background
+from lipbus.nodes.devices.background import WAIT_SECONDS, in_background
 from lipbus.nodes.devices.quiet import quietly
 from lipbus.nodes.devices.timing import Timestamper
 from lipbus.nodes.media.frames import is_too_soon, shrink
@@ -80,9 +80,22 @@ def watch(
 def _pictures(
     device: int | str | None, identity: str, is_wanted: Callable[[], bool]
 ) -> Generator[Frame | None, None, None]:
+    while True:
+        yield from _connected(device, identity, is_wanted)
+        while not is_wanted():
+            time.sleep(WAIT_SECONDS)
+            yield None
+
+
+def _connected(
+    device: int | str | None, identity: str, is_wanted: Callable[[], bool]
+) -> Iterator[Frame | None]:
+    """A stream is left when it is not wanted, since merely keeping up with it means decoding it."""
     camera, timestamper, given_ns = open_camera(device, identity), Timestamper(memory=2), None
     try:
         while camera.grab():
+            if "://" in str(device) and not is_wanted():
+                return
             device_ns = round(camera.get(cv2.CAP_PROP_POS_MSEC) * 1e6)
             time_ns = timestamper.stamp(device_ns, time.monotonic_ns())
             if time_ns is not None and is_too_soon(time_ns, given_ns):
