@@ -1,6 +1,7 @@
 """A camera or a stream URL, through OpenCV."""
 
 import contextlib
+import sys
 import time
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
@@ -22,6 +23,8 @@ STREAM_SETTINGS = [
     *(cv2.CAP_PROP_N_THREADS, 1),  # Each decoding thread would hold a picture back.
 ]
 LASTING_NAMES = Path("/dev/v4l/by-id")
+ON_A_MAC = "; allow your terminal to use it in Privacy & Security > Camera, and run this again"
+"""OpenCV asks for leave at its first use of the camera, but does not wait for the answer."""
 
 
 def describe(device: int | str | None) -> str:
@@ -52,7 +55,8 @@ def open_camera(device: int | str | None, identity: str = "") -> cv2.VideoCaptur
             camera = cv2.VideoCapture(int(name)) if name.isdecimal() else cv2.VideoCapture(name)
             camera.set(cv2.CAP_PROP_FPS, 30)
     if not camera.isOpened():
-        raise InputError(f"cannot open {describe(device)}")
+        advice = ON_A_MAC if sys.platform == "darwin" and "://" not in name else ""
+        raise InputError(f"cannot open {describe(device)}{advice}")
     return camera
 
 
