@@ -32,6 +32,7 @@ from lipbus.models.training.calibrating.trials import run_trials
 from lipbus.models.training.data.front_ends import new_front_ends
 from lipbus.models.training.data.scarcity import Scarcity
 from lipbus.models.training.data.takes import Take
+from lipbus.models.training.enrolling.enrol import enrol, has_few_takes
 from lipbus.models.training.fitting.examples import Examples
 from lipbus.models.training.fitting.streams import Fits, fit_with_trials
 from lipbus.models.training.fitting.tasks import Tasks
@@ -51,6 +52,8 @@ def train(
 ) -> Model:
     """The same takes and seed give the same model."""
     grammar = grammar or phrase_list([take.words for take in takes])
+    if lexicon is None and has_few_takes(takes, recipe):
+        return enrol(takes, recipe, roi, grammar, seed, progress)
     pretrained = load_bundled(PRETRAINED) if recipe.sound.features == PRETRAINED else None
     takes, front_ends = _usable(takes, new_front_ends(recipe, pretrained))
     phonemes = (

@@ -26,7 +26,7 @@ from lipbus.models.training.data.table import Table, unit_means
 from lipbus.models.training.data.takes import Take
 from lipbus.models.training.fitting.discriminants import discriminants
 
-MAX_UNITS, MAX_STATES_A_SYMBOL = 2000, 14
+MAX_UNITS = 2000
 FIRST_ROUNDS, LATER_PASSES, LATER_ROUNDS = 6, 3, 3
 SCALES: dict[Modality, float] = {"audio": 0.3, "video": 0.05}
 """Neighbouring ticks repeat each other, and the lips place a boundary less well than the sound."""
@@ -73,6 +73,9 @@ def speech_odds(phonemes: Machine, clip: Block) -> Floats:
 
 class Aligner:
     """`phonemes` is an SVM on the sound's features, which knows speech when it hears it."""
+
+    most_states = 14
+    """Of one word or phoneme."""
 
     def __init__(
         self,
@@ -131,7 +134,7 @@ class Aligner:
         wanted = {s: float(np.median(lengths[s] or [1])) / ticks_per_state for s in sorted(symbols)}
         squeeze = min(1, (MAX_UNITS - 2 * len(symbols)) / sum(wanted.values()))
         states = {
-            symbol: int(np.clip(round(count * squeeze), 1 + are_words, MAX_STATES_A_SYMBOL))
+            symbol: int(np.clip(round(count * squeeze), 1 + are_words, self.most_states))
             for symbol, count in wanted.items()
         }
         units = spell(lexicon, states)

@@ -1,0 +1,34 @@
+"""How an enrolled model searches and rejects. Two takes cannot teach that, so it is fixed.
+
+The regressions come from enrolments on English digits, played forwards and backwards:
+`benchmarks/enrolment.py rejector` fits them anew.
+"""
+
+from msgspec.structs import replace
+
+from lipbus.models.base.arrays import Floats
+from lipbus.models.stages.decoder.logistic import Logistic
+from lipbus.models.stages.decoder.phoneme_check import InView, PhonemeCheck
+from lipbus.models.stages.decoder.rejector import Rejector
+from lipbus.models.stages.decoder.search import SearchSettings
+from lipbus.models.stages.decoder.stage import DecoderModel
+
+SEARCH = SearchSettings(garbage_cost=5.0, word_cost=1.5, pause_cost=0.4, beam=60.0)
+SENTENCE = Logistic({"fit": 1.8}, 5.3)
+ODD_WORD = Logistic({"fit": 1.8}, 7.5)
+WORD = Logistic({"margin": 1.5}, -1.5)
+NO_TALK = Logistic(bias=4.0)
+"""Only the check's ear for other talk is used. Much of it just before makes the odds even."""
+IN_VIEW = InView(clarity=(-1.5, -1.1))
+"""Another language is vague to an English ear, even in quiet."""
+TRUSTING = Logistic(bias=20.0)
+
+
+def new_decoder_model(pretrained: DecoderModel, expected: Floats) -> DecoderModel:
+    """`expected` is as in `PhonemeCheck`."""
+    assert pretrained.rejector.phonemes is not None
+    check = PhonemeCheck(
+        expected, pretrained.rejector.phonemes.log_priors, NO_TALK, TRUSTING, in_view=IN_VIEW
+    )
+    rejector = Rejector(SENTENCE, SENTENCE, ODD_WORD, WORD, phonemes=check)
+    return replace(pretrained, search=SEARCH, rejector=rejector)
