@@ -33,6 +33,10 @@ Pause = Annotated[
     Option(min=0.05, max=10, metavar="SECONDS", help="How long a silence ends a sentence."),
 ]
 Muted = Annotated[bool, Option("--muted", help="Start muted, until `lipbus topic unmute`.")]
+Learn = Annotated[
+    Path | None,
+    Option(metavar="MODEL", help="Keep learning your lips from sure commands, into this file."),
+]
 Exec = Annotated[
     list[str] | None,
     Option("--exec", metavar="COMMAND", help="Run this shell command for each spoken one."),

@@ -40,19 +40,25 @@ def command(
     compare: Annotated[
         bool, Option("--compare", help="Report where the words differ from the recording's.")
     ] = False,
+    learn: options.Learn = None,
 ) -> None:
     """Play files or a recording through the graph."""
     from lipbus.api.recognizer import checked_weight, modalities_for
     from lipbus.console.graphs import run_graph
     from lipbus.launch.standard import add_actions, play_files, set_decoders, set_on, standard_graph
+    from lipbus.models.base.ticks import MODALITIES
     from lipbus.models.model_file import load_model
+    from lipbus.teaching.learning.process import learning, model_to_start_from
 
+    model = model_to_start_from(model, learn)
     loaded, recording = load_model(model), None
-    modalities = modalities_for(loaded, modality)
+    modalities = MODALITIES if learn and modality == "both" else modalities_for(loaded, modality)
     if any(file.lower().endswith(".mcap") for file in files):
         from lipbus.launch.playback import differences, playback_graph
         from lipbus.protocol.recordings import Recording
 
+        if learn:
+            raise InputError("--learn is for media files, not for .mcap recordings")
         if len(files) > 1 or modality != "both":
             raise InputError("a recording is replayed on its own, with every stream that it holds")
         recording = Recording(Path(files[0]))
@@ -67,16 +73,18 @@ def command(
     set_on(table, ["fusion"], weight=checked_weight(weight))
     add_actions(table, execs, mqtt, webhook)
     heard: list[Words] = []
-    outcome = run_graph(
-        table,
-        as_json=as_json,
-        record=record,
-        record_from=record_from,
-        monitor=monitor,
-        on_words=heard.append if compare else None,
-    )
-    if outcome.was_stopped:
-        raise Exit(130)
+    with learning(table, loaded, learn):
+        outcome = run_graph(
+            table,
+            as_json=as_json,
+            record=record,
+            record_from=record_from,
+            monitor=monitor,
+            follow=learn,
+            on_words=heard.append if compare else None,
+        )
+        if outcome.was_stopped:
+            raise Exit(130)
     if recording and compare:
         found = list(differences(recording, heard))
         for difference in found or ["the words are the same as the recording's"]:
