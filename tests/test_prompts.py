@@ -3,7 +3,10 @@ from itertools import pairwise
 
 from lipbus.clips.manifest import Clip, write_manifest
 from lipbus.models.language.grammar import Grammar
-from lipbus.teaching.enrolment import Takes
+from lipbus.models.model_file import load_model
+from lipbus.teaching.enrolment import Enrolment
+from lipbus.teaching.prompts import Coverage
+from lipbus.teaching.takes import Takes
 
 WORKSHOP = Grammar(
     "public <s> = turn (on | off) [the] (dust extractor | lights | compressor | air filter);"
@@ -38,9 +41,8 @@ def test_takes_of_a_few_repeated_sentences_count_and_more_go_to_the_other_combin
     for clip in clips:
         clip.path.touch()
     write_manifest(tmp_path / "manifest.csv", clips)
-    takes = Takes(tmp_path)
-    assert takes.owed(WORKSHOP, 5) == []
-    more = [words for words, _ in takes.owed(WORKSHOP, 8)]
+    assert Enrolment(WORKSHOP, Takes(tmp_path), each=5).owed() == []
+    more = [words for words, _ in Enrolment(WORKSHOP, Takes(tmp_path), each=8).owed()]
     assert len(more) >= 12
     assert len(set(more) - {clip.words for clip in clips}) >= 10
 
@@ -49,3 +51,29 @@ def test_a_plain_phrase_has_its_own_takes_beside_a_template():
     prompts = Grammar("stop fan\nfan stop\nstart (fan | saw)").prompts(3)
     assert prompts.count(("stop", "fan")) == prompts.count(("fan", "stop")) == 3
     assert prompts.count(("start", "saw")) == 3
+
+
+def test_english_asks_for_25_at_most_which_hold_every_phoneme_and_stopping_changes_nothing():
+    dictionary = load_model("english").dictionary
+    grammar = Grammar(
+        "set [the] (kitchen | garage | porch | bathroom | shed) (heater | blind) to (1..999)\n"
+        "play (jazz | choral music | the usual) in [the] (lounge | toy room)"
+    )
+
+    def phonemes(words):
+        return {phoneme for word in words for phoneme in dictionary.pronounce(word)[0]}
+
+    coverage = Coverage(grammar, dictionary)
+    prompts = coverage.prompts([])
+    assert len(prompts) == 25
+    assert all(map(grammar.parse, prompts))
+    assert phonemes(word for words in prompts for word in words) == phonemes(grammar.words)
+    assert coverage.prompts(prompts[:7]) == prompts[7:]
+
+
+def test_a_phrase_has_two_takes_in_any_language(tmp_path):
+    for text, is_english in (("lights on\nstop", True), ("\u0627\u0641\u062a\u062d\nstopp", False)):
+        enrolment = Enrolment(Grammar(text), Takes(tmp_path))
+        assert enrolment.is_english == is_english
+        asked = Counter(" ".join(words) for words, _ in enrolment.owed())
+        assert asked == dict.fromkeys(text.splitlines(), 2)

@@ -32,7 +32,7 @@ def command(
     from lipbus.models.model_file import find_model, load_model, save_model
     from lipbus.models.training.adapting.adapt import adapt
     from lipbus.models.training.data.takes import make_take
-    from lipbus.teaching.enrolment import ask
+    from lipbus.teaching.sitting import ask
     from lipbus.teaching.studio import Studio
     from lipbus.teaching.undoing import check_replaceable, keep_previous
 
