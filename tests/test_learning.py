@@ -30,7 +30,8 @@ def test_a_replay_learns_lips_into_the_file_and_keeps_nothing_else(grid, data, t
     log = lipbus(
         "replay", *(clip.path for clip in grid[1]), *options, env=os.environ | places
     ).stderr
-    assert f"learnt {model}" in log, log
+    print(log)
+    assert f"learnt {model}" in log
     learnt = load_model(model)
     assert learnt.video
     assert 6 <= learnt.report.adapted_takes <= 15

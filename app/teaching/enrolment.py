@@ -43,7 +43,7 @@ class Enrolment:
         each: int | None = None,
         language: Language = "auto",
     ) -> None:
-        self.grammar, self.takes, self.speaker = grammar, takes, speaker.strip().casefold()
+        self.grammar, self.takes, self.speaker = grammar, takes, speaker.strip().lower()
         self.english = replace(load_bundled(PRETRAINED), grammar=grammar.source)
         assert self.english.dictionary is not None
         self._dictionary, self._each = self.english.dictionary, each

@@ -22,7 +22,8 @@ LEAST_DECIBELS = 18.0
 """Of the loudest ticks over the quietest."""
 LEAST_SEEN = 0.9
 NOISE_SNR = 2.0
-SPARED_SHARE = 0.05
+CHANCE_FAULTS = 1
+SPARED_SHARE = 0.1
 """The commands were chosen because the old model heard them, so the new one may miss this many."""
 
 
@@ -39,37 +40,30 @@ def is_clear(model: Model, search: Search, take: Take) -> bool:
     return bool(loud - quiet >= LEAST_DECIBELS) and is_sure and finals(heard) == [take.words]
 
 
-class Marks(NamedTuple):
-    """How a model did on commands that it did not learn from."""
+class Faults(NamedTuple):
+    """On commands that a model did not learn from. A miss is one, and a wrong command one more."""
 
-    missed_in_quiet: int
-    missed_in_noise: int
-    wrong: int
-    """Other commands that it gave, in either."""
+    in_quiet: int
+    in_noise: int
 
-    def are_as_good_as(self, old: "Marks", n_takes: int) -> bool:
-        spared = int(SPARED_SHARE * n_takes)
-        return (
-            self.missed_in_quiet <= old.missed_in_quiet + spared
-            and self.wrong <= old.wrong + spared
-            and sum(self) <= sum(old)
-        )
+    def are_no_worse_than(self, old: "Faults", n_takes: int) -> bool:
+        is_safe = self.in_quiet <= old.in_quiet + int(SPARED_SHARE * n_takes)
+        return is_safe and sum(self) <= sum(old) + CHANCE_FAULTS
 
 
-def mark(model: Model, search: Search, takes: Sequence[Take]) -> Marks:
+def count_faults(model: Model, search: Search, takes: Sequence[Take]) -> Faults:
     """The same takes meet the same noise, whatever the model."""
     random, speech = np.random.default_rng(0), [take.sound for take in takes]
 
     def in_crowd(samples: Floats, power: float) -> Floats:
         return samples + noise.at_snr(noise.crowd(random, len(samples), speech), power, NOISE_SNR)
 
-    missed, wrong = [0, 0], 0
+    faults = [0, 0]
     for take in takes:
         scene = Scene.plain(take)
         clip: dict[Modality, Block] = {m: plain(f, scene) for m, f in model.front_ends.items()}
         noisy = clip | {"audio": scene.sound(model.front_ends["audio"], in_crowd)}
         for place, each in enumerate([clip, noisy]):
             heard = finals(verdicts(model, search, each))
-            missed[place] += take.words not in heard
-            wrong += sum(words != take.words for words in heard)
-    return Marks(missed[0], missed[1], wrong)
+            faults[place] += (take.words not in heard) + sum(each != take.words for each in heard)
+    return Faults(*faults)

@@ -11,11 +11,12 @@ import zmq
 from lipbus.models.base import ticks
 from lipbus.models.training.data.takes import make_take
 from lipbus.nodes.node import Context, Node
-from lipbus.protocol.messages import Message, Picture, Sound, Words
+from lipbus.protocol.messages import End, Message, Picture, Sound, Words
 
 MARGIN_SECONDS = 0.4
 KEPT_NS = 12 * 10**9
 """How far back a live command may have begun."""
+AHEAD_NS = 2 * 10**9
 MOST_BYTES = 128 << 20
 PICTURE_GAP_NS = 20_000_000
 """Pictures closer together than this are more than the grid can use."""
@@ -35,6 +36,9 @@ class Collector(Node):
         self._context = context
         self._kept: deque[Sound | Picture] = deque()
         self._bytes, self._picture_ns = 0, 0
+        self._waiting: deque[Words] = deque(maxlen=MOST_WAITING)
+        self._reached: dict[type[Message], tuple[int, int]] = {Sound: (0, 0), Picture: (0, 0)}
+        """Each stream's latest take and time."""
         self._zmq = zmq.Context()
         self._socket = self._zmq.socket(zmq.PUSH)
         self._socket.set_hwm(MOST_WAITING)
@@ -43,12 +47,34 @@ class Collector(Node):
     def handle(self, message: Message, topic: str) -> Iterable[Message]:
         if isinstance(message, Sound | Picture):
             self._keep(message)
+            self._reached[type(message)] = message.take, message.time_ns
         elif isinstance(message, Words) and message.status == "final":
-            self._hand_over(message)
+            self._waiting.append(message)
+        self._catch_up()
         return ()
+
+    def end(self, message: End, topic: str) -> Iterable[Message]:
+        if (kind := self._context.inputs[topic]) in self._reached:
+            self._reached[kind] = message.take + 1, 0
+            self._catch_up()
+        return ()
+
+    def holds(self, topic: str) -> bool:
+        """Files' sound would otherwise run far ahead of their pictures, and its words with it."""
+        take, time_ns = self._reached[Picture]
+        is_ahead = self._reached[Sound] > (take, time_ns + AHEAD_NS)
+        return self._context.inputs[topic] is Sound and is_ahead
 
     def close(self) -> None:
         self._zmq.destroy(LAST_MS)
+
+    def _catch_up(self) -> None:
+        """A command's words may come before its last sound and pictures do."""
+        while self._waiting:
+            words = self._waiting[0]
+            if min(self._reached.values()) < (words.take, (words.end + MARGIN_SECONDS) * 1e9):
+                break
+            self._hand_over(self._waiting.popleft())
 
     def _keep(self, piece: Sound | Picture) -> None:
         if isinstance(piece, Picture):

@@ -13,7 +13,7 @@ from lipbus.models.model import Model
 from lipbus.models.model_file import save_model
 from lipbus.models.training.adapting.adapt import adapt
 from lipbus.models.training.data.takes import Take
-from lipbus.teaching.learning.checks import is_clear, mark
+from lipbus.teaching.learning.checks import count_faults, is_clear
 from lipbus.teaching.undoing import keep_previous
 
 FEWEST_TAKES, STEP_TAKES, STEP_SHARE = 8, 10, 1 / 3
@@ -69,15 +69,16 @@ class Learner:
 
     def _offer(self, model: Model, count: int) -> None:
         tried = self._held_back
-        old, new = (mark(each, self._search, tried) for each in (self._best, model))
-        if not new.are_as_good_as(old, len(tried)):
-            log.info("what %d commands taught did worse on %d others: not kept", count, len(tried))
+        old, new = (count_faults(each, self._search, tried) for each in (self._best, model))
+        result = (
+            f"on {len(tried)} others, faults went from {old.in_quiet} to {new.in_quiet} in quiet, "
+            f"and from {old.in_noise} to {new.in_noise} in noise"
+        )
+        if not new.are_no_worse_than(old, len(tried)):
+            log.info("what %d commands taught is not kept: %s", count, result)
             return
         if not self.has_written:
             keep_previous(self._path)
         save_model(model, self._path)
         self._best, self.has_written = model, True
-        gain = f"{new.missed_in_noise} missed in noise, from {old.missed_in_noise}"
-        log.info(
-            "learnt %s from %d commands; of %d others, %s", self._path, count, len(tried), gain
-        )
+        log.info("learnt %s from %d commands: %s", self._path, count, result)

@@ -3,6 +3,8 @@
 import logging
 import os
 import shutil
+import signal
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,7 +24,7 @@ from lipbus.models.model import Model
 from lipbus.teaching.learning.collector import Collector
 from lipbus.teaching.undoing import check_replaceable
 
-LOWEST_PRIORITY, WAIT_MS = 19, 300
+LOWEST_PRIORITY, WAIT_MS, LAST_SECONDS = 19, 300, 2
 
 log = logging.getLogger("lipbus")
 
@@ -68,6 +70,8 @@ def learning(table: Table, model: Model, path: Path | None) -> Iterator[None]:
             ending.set()
             process.join()
         finally:
+            process.terminate()  # It clears away a file that it is in the middle of writing.
+            process.join(LAST_SECONDS)
             process.kill()
         if process.exitcode:
             raise GraphError(f"learning failed; {path} is as the last lesson left it")
@@ -78,6 +82,7 @@ def _address(folder: str) -> str:
 
 
 def _serve(start: tuple[Model, Path, Grammar, Lexicon | None], folder: str, ending: Any) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     processes.become_child("learner", lambda: shutil.rmtree(folder, ignore_errors=True))
     with zmq.Context() as context, context.socket(zmq.PULL) as socket, one_thread():
         socket.bind(_address(folder))

@@ -4,9 +4,9 @@ The regressions come from enrolments on English digits, played forwards and back
 `benchmarks/enrolment.py rejector` fits them anew.
 """
 
+import numpy as np
 from msgspec.structs import replace
 
-from lipbus.models.base.arrays import Floats
 from lipbus.models.stages.decoder.logistic import Logistic
 from lipbus.models.stages.decoder.phoneme_check import InView, PhonemeCheck
 from lipbus.models.stages.decoder.rejector import Rejector
@@ -24,11 +24,10 @@ IN_VIEW = InView(clarity=(-1.5, -1.1))
 TRUSTING = Logistic(bias=20.0)
 
 
-def new_decoder_model(pretrained: DecoderModel, expected: Floats) -> DecoderModel:
-    """`expected` is as in `PhonemeCheck`."""
+def new_decoder_model(pretrained: DecoderModel, n_units: int) -> DecoderModel:
     assert pretrained.rejector.phonemes is not None
-    check = PhonemeCheck(
-        expected, pretrained.rejector.phonemes.log_priors, NO_TALK, TRUSTING, in_view=IN_VIEW
-    )
+    log_priors = pretrained.rejector.phonemes.log_priors
+    any_phoneme = np.ones((n_units, len(log_priors)), np.float32)
+    check = PhonemeCheck(any_phoneme, log_priors, NO_TALK, TRUSTING, in_view=IN_VIEW)
     rejector = Rejector(SENTENCE, SENTENCE, ODD_WORD, WORD, phonemes=check)
     return replace(pretrained, search=SEARCH, rejector=rejector)

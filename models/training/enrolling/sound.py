@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.random import Generator
 
-from lipbus.models.base.arrays import Floats, Ints, storable
+from lipbus.models.base.arrays import Floats, Ints
 from lipbus.models.base.ticks import TICK_RATE
 from lipbus.models.frontends.front_end import Block, FrontEnd
 from lipbus.models.frontends.timeline.sound_track import RATE
@@ -17,13 +17,11 @@ from lipbus.models.language.scoring import count_errors, pair_up
 from lipbus.models.language.units import Units
 from lipbus.models.model import Model, Report
 from lipbus.models.stages.classifier.decider import StreamModel
-from lipbus.models.stages.classifier.machine import Machine
 from lipbus.models.training.aligning.labels import pronunciations
 from lipbus.models.training.augmenting import noise
 from lipbus.models.training.augmenting.augmenter import Augmenter, plain
 from lipbus.models.training.augmenting.scenes import Scene
 from lipbus.models.training.calibrating.hearing import finals, verdicts
-from lipbus.models.training.data.table import unit_means
 from lipbus.models.training.data.takes import Take
 from lipbus.models.training.enrolling.decoding import new_decoder_model
 from lipbus.models.training.enrolling.states import CosineAligner
@@ -86,13 +84,12 @@ def assemble(pretrained: Model, units: Units, ticks: Ticks) -> Model:
     ear = pretrained.streams["audio"]
     assert ear.phonemes is not None
     machine = fit_svm(ticks.features, ticks.labels, units, ear.phonemes)
-    expected = _phonemes_of_units(ear.phonemes, ticks, len(machine.bias))
     return replace(
         pretrained,
         units=_with_other_speech(units, len(machine.bias)),
         dictionary=None,
         audio=StreamModel(ear.inputs, machine, phonemes=ear.phonemes),
-        decoder=new_decoder_model(pretrained.decoder, expected),
+        decoder=new_decoder_model(pretrained.decoder, len(machine.bias)),
     )
 
 
@@ -132,13 +129,6 @@ def _with_other_speech(units: Units, n_units: int) -> Units:
         skip=zeros + SKIP,
         log_priors=zeros,
     )
-
-
-def _phonemes_of_units(phonemes: Machine, ticks: Ticks, n_units: int) -> Floats:
-    """Units by phoneme states: how each unit sounds to the pretrained SVM, with 1 at its best."""
-    heard = np.exp(phonemes.log_posteriors(phonemes.decisions(ticks.features)))
-    means = unit_means(heard, ticks.labels, n_units) + 1e-9
-    return storable(means / means.max(axis=1, keepdims=True))
 
 
 def _tried(
