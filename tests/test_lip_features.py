@@ -1,4 +1,4 @@
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 import pytest
@@ -21,17 +21,17 @@ def letters(data):
     return clips, [make_take(*clip.open(), "mouth", AREAS["mouth"]).crops for clip in clips]
 
 
+def describe(front_end, crops):
+    return front_end.describe_clip(crops.astype(np.float32), np.ones(len(crops), bool))
+
+
 def reader(kind, pictures):
     """Turns crops into what the SVM would be given at each tick, after fitting on `pictures`."""
     front_end = KINDS[kind].new(LipSettings())
-
-    def block(crops):
-        return front_end.describe_clip(crops.astype(np.float32), np.ones(len(crops), bool))
-
-    context = front_end.fitted([block(crops) for crops in pictures]).context
+    context = front_end.fitted([describe(front_end, crops) for crops in pictures]).context
 
     def read(crops):
-        features, present, _ = block(crops)
+        features, present, _ = describe(front_end, crops)
         rows = np.pad(context.rows(features, present, RunningMean(context)), ((20, 20), (0, 0)))
         return context.stacked(rows, 20 + np.arange(len(crops)))
 
@@ -77,3 +77,14 @@ def test_a_still_mouth_is_not_scaled_up_into_speech(letters, kind):
     grainy = frozen + np.random.default_rng(0).normal(size=frozen.shape) / 2
     assert read(frozen) == pytest.approx(0, abs=1e-3)
     assert read(grainy).std() < 0.6 * read(spoken).std()
+
+
+def test_the_mouth_check_passes_a_stranger_whose_mouth_no_tracker_placed(letters):
+    clips, pictures = letters
+    front_end = KINDS["motion"].new(LipSettings())
+    blocks = [describe(front_end, crops) for crops in pictures]
+    for name in {clip.speaker for clip in clips}:
+        is_own = np.array([clip.speaker == name for clip in clips])
+        fitted = front_end.recentred(list(compress(blocks, ~is_own)))
+        passed = [fitted.checker()(*block[:2]) for block in compress(blocks, is_own)]
+        assert np.concatenate(passed).mean() > 0.95, name

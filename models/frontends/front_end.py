@@ -29,7 +29,7 @@ class SoundSettings(Struct, frozen=True):
 class LipSettings(Struct, frozen=True):
     """A recipe's `[lips]`."""
 
-    features: str = "edges-and-flow"
+    features: str = "motion"
     area: AreaName = "lower-face"
     width: Side = 16
     height: Side = 16

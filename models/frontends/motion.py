@@ -10,12 +10,13 @@ from typing import Annotated, Self
 
 import numpy as np
 from msgspec import Meta
+from msgspec.structs import replace
 
 from lipbus.models.base.arrays import Floats, storable
 from lipbus.models.frontends.context import RunningMean
 from lipbus.models.frontends.edges_and_flow import WHITENING, EdgesAndFlow
 from lipbus.models.frontends.flow import EDGES, FLOW
-from lipbus.models.frontends.front_end import Block, LipSettings
+from lipbus.models.frontends.front_end import Block, LipSettings, all_present
 from lipbus.models.frontends.scaled_context import ScaledContext, mean_squares
 
 N_COMPONENTS = 48
@@ -24,9 +25,13 @@ EDGE_WEIGHT = 0.5
 """Against the flow. Edges help with people who were recorded, and mislead with others."""
 STILL = 0.7
 """The context's floor, where the root mean square over all training clips is 1."""
+CHECK_PERCENTILE, CHECK_MARGIN = 10, 0.45
+"""The mouth check passes whatever is within this margin of that percentile of the clips."""
 
 
 class Motion(EdgesAndFlow, kw_only=True, frozen=True, tag="motion"):
+    shrinkage = 0.25  # A few people say little about how others will differ.
+
     context: ScaledContext
     compression: Annotated[float, Meta(ge=0, le=1)] = 0.7
     """A tick's flow is divided by this power of its root mean square."""
@@ -58,6 +63,14 @@ class Motion(EdgesAndFlow, kw_only=True, frozen=True, tag="motion"):
             parts[-1][own] = weight * _components(changes[:, own])
         reduction = np.hstack(parts) / np.sqrt((1 + EDGE_WEIGHT**2) / 2)
         return centred.with_context(reduction=storable(reduction))
+
+    def recentred(self, clips: Sequence[Block]) -> Self:
+        """Mouths that no tracker placed fit one template loosely, so their check is laxer."""
+        centred = super().recentred(clips)
+        assert centred.check is not None
+        low = np.percentile(centred.check.resemblance(all_present(clips)), CHECK_PERCENTILE)
+        least = min(centred.check.least, float(low) - CHECK_MARGIN)
+        return replace(centred, check=replace(centred.check, least=least))
 
 
 def _components(changes: Floats) -> Floats:

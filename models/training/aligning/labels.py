@@ -82,7 +82,7 @@ def label(
     if wants_visemes:
         lips = [each["video"] for each in clips]
         looks = recipe.visemes if lexicon else None
-        units, alignments = as_visemes(units, alignments, lips, looks, seed)
+        units, alignments = as_visemes(units, alignments, lips, used["video"].context, looks, seed)
     if recipe.words.transitions == "learnt":
         units = learn_transitions(units, alignments)
     return units, [each.labels for each in alignments], {m: used[m] for m in front_ends}

@@ -13,10 +13,11 @@ from sklearn.cluster import kmeans_plusplus
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from lipbus.models.base.arrays import Flags, Floats, Ints
+from lipbus.models.frontends.context import Context, RunningMean
 from lipbus.models.frontends.front_end import Block
 from lipbus.models.language.units import SILENCE, Units, new_units
 from lipbus.models.training.aligning.forced import Alignment
-from lipbus.models.training.data.table import indicator
+from lipbus.models.training.data.table import Table, indicator
 
 MOST_MODELS_A_WORD = 18
 COMMON_SHARE = 0.25
@@ -27,6 +28,7 @@ def as_visemes(
     units: Units,
     alignments: Sequence[Alignment],
     lips: Sequence[Block],
+    context: Context,
     looks: dict[str, list[str]] | None,
     seed: int,
 ) -> tuple[Units, list[Alignment]]:
@@ -38,9 +40,10 @@ def as_visemes(
         if alignment.labels[visit.start] != SILENCE
     ]
     owners = np.array([alignments[take].labels[visit.start] for take, visit in visits])
-    shapes = np.array(
-        [lips[take].features[visit].mean(axis=0, dtype=float) for take, visit in visits]
-    )
+    # Visemes are told apart by all that the SVMs will see, so opening and closing lips differ.
+    table = Table(context, [(clip, RunningMean(context)) for clip in lips])
+    seen = (table.stacked(table.starts[take] + np.array(visit)) for take, visit in visits)
+    shapes = np.array([each.mean(axis=0, dtype=float) for each in seen])
     if len(shapes) > len(set(owners)) > 1:
         # Nearness in raw pixels is mostly a matter of whose face it is and where it sits.
         analysis = LinearDiscriminantAnalysis(solver="eigen", shrinkage=SHRINKAGE)
