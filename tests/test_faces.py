@@ -20,7 +20,7 @@ from lipbus.models.frontends.timeline.mouth_track import AREAS
 from lipbus.models.model_file import load_model
 from lipbus.models.pipeline import Pipeline
 from lipbus.models.stages.decoder.rejector import CONFLICT, OTHER_SPEAKER
-from lipbus.models.training.data.takes import waveform
+from lipbus.models.training.data.takes import make_take, waveform
 
 FRAME_NS = 40_000_000
 CUTTING = Cutting(0.3j, 1.4, 48)
@@ -129,6 +129,17 @@ def test_the_choice_of_face_does_not_depend_on_how_the_streams_arrive(said):
     assert {each.face for each in made[0]} == {0, 1}
 
 
+def test_a_take_holds_only_its_speakers_mouth(said):
+    _, samples, far = said("dev", 2)
+    own, together = (
+        make_take([Sound(0, samples, 16000)], frames_of(each), "face", AREAS["lower-face"])
+        for each in (far, beside(far, said("dev", 1)[2]))
+    )
+    assert together.seen[40:].all()
+    for tick in np.flatnonzero(together.seen):
+        assert np.corrcoef(own.crops[tick].ravel(), together.crops[tick].ravel())[0, 1] > 0.93
+
+
 def test_lips_that_mouth_another_sentence_give_no_wrong_command(model, said):
     found = []
     for number in range(5):
@@ -217,3 +228,15 @@ def test_a_patch_is_cut_at_its_place_from_a_face_of_any_size(unit):
     expected = shade(pose.pixel(0.1j + places + 1j * places[:, None]))
     assert np.abs(cut(picture, pose, 0.1j, 1.2, 48) - expected).max() < 2
     assert cut(picture, Pose(-5000 + 9000j, pose.axis), 0, 1.2, 48).shape == (48, 48)
+
+
+@pytest.mark.parametrize("size", [2, 3, 32])
+def test_lip_features_are_the_same_in_any_batch_and_through_a_sleep(model, size):
+    shapes = np.random.default_rng(0).uniform(0, 255, (20, 48, 48)).astype(np.float32)
+    crops, present = shapes.repeat([1] * 6 + [30, 1, 20] + [1] * 11, axis=0), np.ones(68, bool)
+    made = []
+    for step in (1, size):
+        describe = model.front_ends["video"].describer()
+        blocks = [describe(crops[at:][:step], present[at:][:step]) for at in range(0, 68, step)]
+        made.append([np.concatenate(parts) for parts in zip(*blocks, strict=True)])
+    np.testing.assert_equal(*made)

@@ -1,5 +1,6 @@
 """A clip made ready for training: its sound at 16 kHz and its mouth on the tick grid."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
@@ -7,13 +8,15 @@ import numpy as np
 
 from lipbus.models.base.arrays import Flags, Floats, Picture
 from lipbus.models.base.errors import InputError
-from lipbus.models.base.ticks import TICK_RATE, Frame, Modality, Sound, nearest_tick
+from lipbus.models.base.ticks import MODALITIES, TICK_RATE, Frame, Modality, Sound, nearest_tick
 from lipbus.models.frontends.timeline.grid import Grid, drain
 from lipbus.models.frontends.timeline.mouth_track import Area, Roi
 from lipbus.models.frontends.timeline.sound_track import RATE, SoundTrack, position_of
 
 MAX_TAKE_SECONDS = 120
 BLOCK = RATE // 50
+WINDOW = RATE // 20
+"""Samples a tick, by which the speaker is told from other faces."""
 DOUBTFUL = -1
 """The label of a tick of speech whose unit is not known. Nothing is learnt from it."""
 
@@ -67,11 +70,24 @@ def make_take(sounds: Iterable[Sound], frames: Iterable[Frame], roi: Roi, area: 
         return True
 
     sound = waveform(filter(limited, sounds))
-    grid = Grid(roi, area, BLOCK, ["video"], 0)
-    moments = drain([], filter(limited, frames), grid.lagging, grid.push, grid.end)
-    found = {nearest_tick(each.time_ns): each.crop for each in moments if each.crop is not None}
+    found = _speakers_crops(sound, filter(limited, frames), roi, area)
     crops = np.zeros((max(found, default=-1) + 1, area.size, area.size), np.uint8)
     seen = np.zeros(len(crops), bool)
     for tick, crop in found.items():
         crops[tick], seen[tick] = crop.round(), True
     return Take(sound if sound.any() else sound[:0], crops, seen)
+
+
+def _speakers_crops(
+    sound: Floats, frames: Iterable[Frame], roi: Roi, area: Area
+) -> dict[int, Floats]:
+    """By tick. A take is one person's: the one who was read for the most of its sound."""
+    grid = Grid(roi, area, WINDOW, MODALITIES, MAX_TAKE_SECONDS * 10**9)
+    sounds = [Sound(0, sound, RATE)] if len(sound) else []
+    crops: dict[int, dict[int, Floats]] = defaultdict(dict)
+    energies: dict[int, float] = defaultdict(float)
+    for time_ns, window, crop, face in drain(sounds, frames, grid.lagging, grid.push, grid.end):
+        if crop is not None:
+            crops[face][nearest_tick(time_ns)] = crop
+            energies[face] += 0 if window is None else float(window @ window)
+    return crops[max(crops, key=lambda face: (energies[face], len(crops[face])), default=0)]
