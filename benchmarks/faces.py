@@ -5,7 +5,7 @@ trained on the talkers of others.csv; to the two models of s1 they are strangers
 """
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -18,12 +18,12 @@ from lipbus.evaluation.noises import Noise, find_noise
 from lipbus.models.base.arrays import Floats, Picture
 from lipbus.models.base.threads import one_thread
 from lipbus.models.base.ticks import Frame, Sound
-from lipbus.models.frontends.timeline.grid import drain
 from lipbus.models.language.grammar import Grammar
 from lipbus.models.language.scoring import count_errors, pair_up
 from lipbus.models.model import Model
 from lipbus.models.model_file import load_model
-from lipbus.models.pipeline import PATIENCE_NS, Pipeline, new_extractor
+from lipbus.models.pipeline import BLOCK, PATIENCE_NS, Pipeline, new_extractor
+from lipbus.models.stages.decoder.rejector import CONFLICT, OTHER_SPEAKER
 from lipbus.models.training.augmenting import noise
 
 N_CLIPS, TURNS = 50, 4
@@ -129,18 +129,29 @@ def frames_of(pictures: Sequence[Picture], step_ns: int = FRAME_NS) -> list[Fram
     return [Frame(number * step_ns, picture) for number, picture in enumerate(pictures)]
 
 
-def heard(model: Model, scenes: Iterator[Scene]) -> Iterator[tuple[Sequence[str], list[str]]]:
-    """What each scene's sound says, and the words of its finals."""
-    search = model.search_for(Grammar(GRAMMAR.read_text()))
-    for words, sound, pictures in scenes:
-        events = Pipeline(model, search=search).run([Sound(0, sound, RATE)], frames_of(pictures))
-        yield words, [word.word for each in events if each.type == "final" for word in each.words]
+class Heard(NamedTuple):
+    said: tuple[str, ...]
+    found: tuple[str, ...]
+    """The words of the finals."""
+    is_refused: bool
+    """Whether a sentence was rejected because the streams did not agree."""
 
 
-def word_error(model: Model, scenes: Iterator[Scene], sound: str) -> str:
-    pairs = list(heard(model, (SOUNDS[sound](scene, seed) for seed, scene in enumerate(scenes))))
-    errors = sum(count_errors(pair_up(said, found)) for said, found in pairs)
-    return f"{100 * errors / sum(len(said) for said, _ in pairs):.1f}"
+def heard(model: Model, scenes: Iterable[Scene], sound: str = "quiet") -> list[Heard]:
+    search, results = model.search_for(Grammar(GRAMMAR.read_text())), []
+    for seed, scene in enumerate(scenes):
+        words, samples, pictures = SOUNDS[sound](scene, seed)
+        pipeline = Pipeline(model, search=search)
+        events = list(pipeline.run([Sound(0, samples, RATE)], frames_of(pictures)))
+        found = tuple(word.word for each in events if each.type == "final" for word in each.words)
+        is_refused = any(each.reason in (CONFLICT, OTHER_SPEAKER) for each in events)
+        results.append(Heard(words, found, is_refused))
+    return results
+
+
+def word_error(results: Sequence[Heard]) -> str:
+    errors = sum(count_errors(pair_up(each.said, each.found)) for each in results)
+    return f"{100 * errors / sum(len(each.said) for each in results):.1f}"
 
 
 def bystanders(sounds: Sequence[str] = ("quiet", "babble, 0 dB")) -> list[Row]:
@@ -160,7 +171,7 @@ def bystanders(sounds: Sequence[str] = ("quiet", "babble, 0 dB")) -> list[Row]:
         "taking turns": lambda: (taking_turns(own[n:][:TURNS], others[n:][:TURNS]) for n in starts),
     }
     rows = [
-        [f"{name}, {sound}", *(word_error(model, scenes(), sound) for scenes in columns.values())]
+        [f"{name}, {sound}", *(word_error(heard(model, x(), sound)) for x in columns.values())]
         for name, model in models().items()
         for sound in sounds
     ]
@@ -176,10 +187,10 @@ def voices() -> list[Row]:
             crossed = (
                 a._replace(pictures=b.pictures) for a, b in zip(scenes, following, strict=True)
             )
-            counts = [sum(found not in ([], list(said)) for said, found in heard(model, crossed))]
+            counts = [sum(each.found not in ((), each.said) for each in heard(model, crossed))]
             for change in changes:
                 changed = (scene._replace(pictures=change(scene.pictures)) for scene in scenes)
-                counts.append(sum(bool(found) for _, found in heard(model, changed)))
+                counts.append(sum(bool(each.found) for each in heard(model, changed)))
             rows.append([f"{name}, on {who}", *(f"{100 * n / len(scenes):.0f}" for n in counts)])
     accepted = [f"accepted: {change.__name__.replace('_', ' ')}" for change in changes]
     return [["%", "wrong: another sentence mouthed", *accepted], *rows]
@@ -187,23 +198,30 @@ def voices() -> list[Row]:
 
 def speakers() -> list[Row]:
     """The face is the speaker's, so none of these should be refused."""
+
+    def cell(results: Sequence[Heard]) -> str:
+        return f"{word_error(results)} ({sum(each.is_refused for each in results)})"
+
     rows = [
-        [f"{name}, on {who}", *(word_error(model, iter(scenes), sound) for sound in SOUNDS)]
+        [f"{name}, on {who}", *(cell(heard(model, scenes, sound)) for sound in SOUNDS)]
         for name, model in models().items()
         for who, scenes in talkers().items()
     ]
-    return [["word error, %", *SOUNDS], *rows]
+    return [[f"word error, % (clips of {N_CLIPS} refused)", *SOUNDS], *rows]
 
 
-def _cost(model: Model, frames: Sequence[Frame]) -> str:
-    """The least of a few runs, since other work on the machine only adds to it."""
+def _cost(model: Model, frames: Sequence[Frame], batch: int, settling: int) -> str:
+    """After so many frames. The least of a few runs, since other work only adds to it."""
     costs = []
-    for _ in range(3):
+    for _ in range(5):
         extractor = new_extractor(model, ["video"], PATIENCE_NS)
-        began = time.process_time()
-        list(drain([], frames, extractor.lagging, extractor.push, extractor.end))
+        for number, frame in enumerate(frames):
+            if number == settling:
+                began = time.process_time()
+            extractor.push(frame, batch)
+        extractor.end("video")
         costs.append(time.process_time() - began)
-    return f"{min(costs) * 1e12 / frames[-1].time_ns:.1f}"
+    return f"{min(costs) * 1e12 / (frames[-1].time_ns - frames[settling].time_ns):.1f}"
 
 
 def cpu() -> list[Row]:
@@ -212,7 +230,7 @@ def cpu() -> list[Row]:
     talk, other = (scene_of(grid(name)[0]).pictures for name in ("dev", "others"))
 
     def filmed(pictures: Sequence[Picture], width: int, height: int, rate: int = 25) -> list[Frame]:
-        """Twelve seconds, to and fro."""
+        """Twelve seconds, to and fro. The first two, in which faces are sought, are not timed."""
         scale, made = min(height / 288, width / pictures[0].shape[1]), []
         grain = random.normal(0, 2, (7, height, width)).astype(np.float32)
         for number, picture in enumerate(pictures):
@@ -225,7 +243,6 @@ def cpu() -> list[Row]:
 
     room = frozen([talk[0][:, -100:]])
     inputs = {
-        "one clip of 3 s, 360x288": lambda: frames_of(talk),
         "speaking, 360x288": lambda: filmed(talk, 360, 288),
         "speaking, 640x480 at 30 fps": lambda: filmed(talk, 640, 480, 30),
         "speaking, 1080p at 60 fps (read as 960x540)": lambda: filmed(talk, 960, 540, 60),
@@ -233,8 +250,11 @@ def cpu() -> list[Row]:
         "a still face, 640x480 at 30 fps": lambda: filmed(frozen(talk), 640, 480, 30),
         "no face, 640x480 at 30 fps": lambda: filmed(room, 640, 480, 30),
     }
-    rows = [[name, _cost(model, frames())] for name, frames in inputs.items()]
-    return [["picture", "CPU ms a second"], *rows]
+    rows = [["a clip of 3 s, 360x288", *(_cost(model, frames_of(talk), n, 0) for n in (BLOCK, 1))]]
+    for name, make in inputs.items():
+        frames = make()
+        rows.append([name, *(_cost(model, frames, n, len(frames) // 6) for n in (BLOCK, 1))])
+    return [["CPU ms a second", "from a file", "live"], *rows]
 
 
 if __name__ == "__main__":
