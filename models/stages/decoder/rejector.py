@@ -99,10 +99,9 @@ class Rejector(Struct, frozen=True):
     def _objection_of_lips(self, trail: Trail, evidence: Evidence) -> str:
         if evidence.motion is not None and evidence.motion < self.still_motion:
             return STILL_LIPS
-        # With no weight at all on the sound, the user has asked for it to be ignored.
-        if evidence.audio_weight and (cues := self.lips.cues(trail, evidence)):
-            if self.lips.speaking(cues[0]) < EVEN_ODDS:
+        if cues := self.lips.cues(trail, evidence):
+            if self.lips.speaking(cues) < EVEN_ODDS:
                 return OTHER_SPEAKER
-            if self.lips.conflict(cues[1]) > EVEN_ODDS:
+            if self.lips.chance_of_conflict(cues, evidence.audio_weight) > EVEN_ODDS:
                 return CONFLICT
         return ""
