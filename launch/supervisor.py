@@ -105,6 +105,7 @@ class Supervisor:
         context = Context(
             member.name, inputs, model, self._clock, graph.live, graph.folder, self._scratch
         )
+        context.kinds = {topic: graph.publishers[topic].kind for topic in inputs}
         try:
             member.node.check(context)
         except InputError as error:

@@ -82,7 +82,7 @@ class Decoder(StageNode):
         return [self.to_message(self._unless_cut(event, cause)) for event in ticks]
 
     def _unless_cut(self, event: Event, cause: Message) -> Event:
-        if event.type != "final" or not self.context.live:
+        if event.type != "final":
             return event
         clear_from = event.start - max(CLEAR_SECONDS, self.pause or 0)
         is_cut = self.holes_in(cause).any_since(clear_from * 1e9)

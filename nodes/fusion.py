@@ -12,6 +12,7 @@ from lipbus.nodes.node import Context
 from lipbus.nodes.stage import StageNode
 from lipbus.protocol.messages import End, Likelihoods, Message, Posteriors
 
+SVMS: dict[Modality, str] = {"audio": "audio-svm", "video": "visual-svm"}
 LIVE_PATIENCE_TICKS = 15
 MAX_BACKLOG_TICKS = 4096
 
@@ -25,14 +26,16 @@ class Fusion(StageNode):
 
     def open(self, context: Context) -> None:
         super().open(context)
-        self._used = set(context.model.streams)
+        lacking = {kind for each, kind in SVMS.items() if each not in context.model.streams}
+        self._idle = {t for t, kind in context.kinds.items() if kind in lacking and context.live}
+        """The topics of SVMs that the model does not have, which are not worth waiting for."""
         self._modality_of: dict[str, Modality] = {}
         self._ended: dict[tuple[str, int], set[str]] = {}
         self._deliveries: dict[tuple[str, int], Deliveries] = defaultdict(Deliveries)
 
     def new_stage(self) -> Fuser:
         patience = LIVE_PATIENCE_TICKS if self.context.live else None
-        if len(self.context.inputs) == 1 or (self.context.live and len(self._used) == 1):
+        if len(self.context.inputs) - len(self._idle) == 1:
             patience = 0
         return new_fuser(self.context.model, self.weight, patience)
 
@@ -42,7 +45,7 @@ class Fusion(StageNode):
         self._ended.get((message.stream, message.take), set()).discard(topic)
         if not self.context.live:
             return super().handle(message, topic)
-        if message.modality not in self._used:
+        if topic in self._idle:
             return ()
         self.stage_for(message)  # It may refuse the stream.
         self._deliveries[message.stream, message.take].note(message.modality, message.time_ns)
@@ -54,7 +57,7 @@ class Fusion(StageNode):
         return super().to_messages(ticks, cause)
 
     def wants(self, topic: str) -> bool:
-        return topic not in self._modality_of or self._modality_of[topic] in self._used
+        return topic not in self._idle
 
     def end(self, message: End, topic: str) -> Iterable[Message]:
         key = (message.stream, message.take)

@@ -5,27 +5,41 @@ A stream of digital silence has ticks that hold nothing, but it has no hole.
 """
 
 from lipbus.models.base.ticks import MODALITIES, TICK_RATE, Likelihoods, Modality, nearest_tick
+from lipbus.models.frontends.timeline.grid import EMPTY_TICKS
+from lipbus.protocol.messages import Features, Message
 
 LOST_SIGNAL = "some of the signal around it was lost"
 CLEAR_SECONDS = 0.5
 """A command must start this long after a hole, or its first words may have been in the hole."""
+FILE_GAP_TICKS = EMPTY_TICKS // 2
+"""The grid leaps a file's gap only after a long run of empty ticks, and that is no hole."""
+
+
+def _is_empty(tick: Message) -> bool:
+    if isinstance(tick, Features):
+        return tick.sound is None and tick.lips is None
+    return getattr(tick, "scores", None) is None
 
 
 class Holes:
-    """Finds the holes in one stream's ticks."""
+    """Finds the holes in one stream's ticks, whether it is live or a recording of a live one.
 
-    def __init__(self, is_cut: bool = False) -> None:
-        """`is_cut` says that the stream was under way before its first tick here."""
-        self._is_cut = is_cut
+    It `is_cut` if it was under way before its first tick here.
+    """
+
+    def __init__(self, is_live: bool, is_cut: bool) -> None:
+        self._is_live, self._is_cut = is_live, is_cut
         self._last: int | None = None
+        self._empty_ticks = 0
         self.resumed_ns: int | None = None
         """The time of the first tick after the latest hole."""
 
-    def note(self, time_ns: int) -> None:
-        number = nearest_tick(time_ns)
-        if self._is_cut if self._last is None else number - self._last not in (0, 1):
-            self.resumed_ns = time_ns
-        self._last = number
+    def note(self, tick: Message) -> None:
+        number = nearest_tick(tick.time_ns)
+        has_jumped = self._is_cut if self._last is None else number - self._last not in (0, 1)
+        if has_jumped and (self._is_live or self._empty_ticks < FILE_GAP_TICKS):
+            self.resumed_ns = tick.time_ns
+        self._last, self._empty_ticks = number, self._empty_ticks + 1 if _is_empty(tick) else 0
 
     def any_since(self, time_ns: float) -> bool:
         return self.resumed_ns is not None and self.resumed_ns > time_ns

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import zmq
 
@@ -175,7 +176,9 @@ class Loop:
         has_work = any(subscriber.queue for subscriber in wanted)
         if has_work and time.monotonic() < self._polled + POLL_SECONDS:
             return
-        readers = {s.socket: s for s in wanted if self._context.live or not s.queue}
+        readers: dict[Any, Subscriber] = {
+            s.socket: s for s in wanted if self._context.live or not s.queue
+        }
         sockets = [(socket, READABLE) for socket in (self._control.socket, *readers)]
         polled = zmq.zmq_poll(sockets, 0 if has_work else self._wait_ms)
         self._polled = time.monotonic()

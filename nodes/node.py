@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
@@ -32,6 +32,8 @@ class Context:
     started_ns: int = 0
     """`time.monotonic_ns()` when the node first had all its subscribers, before any restart."""
     is_restart: bool = False
+    kinds: dict[str, str] = field(default_factory=dict)
+    """The kind of node that publishes each of its input topics."""
     is_read: bool = True
     """False while, in a live graph, no subscriber or onlooker takes the node's messages."""
 

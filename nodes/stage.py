@@ -44,7 +44,9 @@ class StageNode(Node):
             if len(self.stages) >= MAX_STREAMS:
                 raise InputError(f"over the limit of {MAX_STREAMS} streams at once")
             self.stages[key] = self.new_stage()
-            self._holes[key] = Holes(is_cut=self.context.is_restart and message.time_ns > 0)
+            self._holes[key] = Holes(
+                self.context.live, self.context.is_restart and message.time_ns > 0
+            )
         return self.stages[key]
 
     def holes_in(self, message: Message) -> Holes:
@@ -53,7 +55,7 @@ class StageNode(Node):
 
     def handle(self, message: Message, topic: str) -> Iterable[Message]:
         made = self.stage_for(message).push(message)
-        self.holes_in(message).note(message.time_ns)
+        self.holes_in(message).note(message)
         return self.to_messages(made, message)
 
     def end(self, message: End, topic: str) -> Iterable[Message]:

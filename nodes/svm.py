@@ -28,11 +28,11 @@ class Svm(StageNode):
         except InputError:
             return None
         for message in messages:
-            self.holes_in(message).note(message.time_ns)
+            self.holes_in(message).note(message)
         return self.to_messages(made, messages[0])
 
     def to_messages(self, ticks: Iterable[Any], cause: Message) -> list[Message]:
         """A tick whose look-ahead fell in a hole would pass for silence, and end a sentence."""
         holes = self.holes_in(cause)
-        whole = (t for t in ticks if not (self.context.live and holes.any_since(t.time_ns)))
+        whole = (tick for tick in ticks if not holes.any_since(tick.time_ns))
         return super().to_messages(whole, cause)

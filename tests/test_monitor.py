@@ -4,6 +4,7 @@ import base64
 import http.client
 import json
 import logging
+import re
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -131,6 +132,23 @@ def test_bad_frames_stay_counted_when_their_node_counts_anew():
     for lost in (2, 5, 0, 1):
         health.add_status(Status(node="fusion", lost=lost, dropped=0, **counts))
     assert health.view()["faults"] == 6
+
+
+@pytest.mark.parametrize(
+    ("status", "state", "problem"),
+    [
+        ({"shed": "pictures"}, "sound only", "not reading lips for door"),
+        ({"shed": "stream"}, "shed", "not listening to door"),
+        ({"unread": True}, "unused", "^$"),
+        ({}, "no signal", "No pictures"),
+    ],
+)
+def test_a_node_that_rests_on_purpose_is_not_taken_for_a_dead_device(status, state, problem):
+    health = NodeHealth(ListedNode("door", "camera", "door", "picture", "", None, None))
+    counts = dict.fromkeys(["received", "published", "malformed", "lost", "dropped"], 0)
+    health.add_status(Status(node="door", rate=0, delay_ms=0, **counts, **status))
+    assert health.state == state
+    assert re.search(problem, health.problem)
 
 
 def test_a_phoneme_has_one_row_for_its_states():

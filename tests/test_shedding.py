@@ -42,6 +42,7 @@ from lipbus.protocol.messages import End, Features, Picture, Shed, Sound
 
 PARTS = "public <s> = (start | stop) [fan | pump | drill | saw] | fan | pump | drill | saw;"
 """Whatever is left of a sentence is a command too."""
+SHED = ("shed", "replayed")
 SLOWED = """
 import os, time
 from lipbus.launch import shedding
@@ -93,9 +94,9 @@ def test_an_overloaded_graph_serves_whom_it_can_and_takes_the_rest_back(tmp_path
 
 
 class Chain:
-    """The stages' nodes, live, without sockets. `lose` says which messages a node never gets."""
+    """The stages' nodes, without sockets. `lose` says which messages a node never gets."""
 
-    def __init__(self, model, folder, lose):
+    def __init__(self, model, folder, lose, is_live):
         (folder / "parts").write_text(PARTS)
         inputs = {
             "features": {"camera": Picture, "microphone": Sound},
@@ -109,7 +110,8 @@ class Chain:
             node = self.nodes[name] = STAGES[name](
                 **{"grammar": "parts"} if name == "decoder" else {}
             )
-            context = Context(name, topics, model, Clock(0), True, folder, folder)
+            live = is_live or name == "features"
+            context = Context(name, topics, model, Clock(0), live, folder, folder)
             node.check(context)
             node.open(context)
             for topic in topics:
@@ -131,14 +133,16 @@ def hear(model, spoken, tmp_path, monkeypatch):
     samples = spoken[0][1]
 
     def hear(fault, start, stop):
+        """With "replayed", a shed stream's features go on to a graph that is not live."""
+
         def lose(name, message):
             return name == fault and start <= message.time_ns / 1e9 < stop
 
-        chain = Chain(model, tmp_path, lose)
+        chain = Chain(model, tmp_path, lose, fault != "replayed")
         chain.publish("camera", End(stream="live"))
         for at in range(0, len(samples), 640):
             monkeypatch.setattr(time, "monotonic", lambda at=at: at / 16000)
-            if fault == "shed" and start <= at / 16000 < stop:
+            if fault in SHED and start <= at / 16000 < stop:
                 chain.nodes["features"].answer(Shed(what="stream", seconds=0.01))
             piece = {"time_ns": at * 62_500, "samples": samples[at : at + 640], "rate": 16000}
             chain.publish("microphone", Sound(stream="live", **piece))
@@ -150,12 +154,12 @@ def hear(model, spoken, tmp_path, monkeypatch):
     return hear
 
 
-@pytest.mark.parametrize("fault", ["shed", "features", "audio-svm", "fusion", "decoder"])
+@pytest.mark.parametrize("fault", [*SHED, "features", "audio-svm", "fusion", "decoder"])
 def test_what_is_left_of_a_sentence_is_no_command(hear, said, fault, monkeypatch):
     (whole,) = hear("none", 0, 0)
     assert (whole.status, whole.text) == ("final", said[0])
     joint = whole.words[1].start
-    cuts = [(joint, whole.end + 0.1), (0.2, joint)] + [(joint, 99), (0, joint)] * (fault == "shed")
+    cuts = [(joint, whole.end + 0.1), (0.2, joint)] + [(joint, 99), (0, joint)] * (fault in SHED)
 
     def outcomes():
         return [words for cut in cuts for words in hear(fault, *cut)]

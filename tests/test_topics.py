@@ -12,7 +12,7 @@ from support import wait_until
 from lipbus.protocol.clocks import OffsetEstimator
 from lipbus.protocol.codec import encode
 from lipbus.protocol.errors import OtherModelError
-from lipbus.protocol.messages import Sound, Words
+from lipbus.protocol.messages import End, Sound, Words
 from lipbus.protocol.sockets import Endpoint, Sockets
 from lipbus.protocol.topics import DONE, LIVE_QUEUE, Counts, Publisher, Subscriber
 
@@ -188,3 +188,33 @@ def test_a_publisher_sends_nothing_to_a_host_with_another_model(sockets, tmp_pat
     with pytest.raises(OtherModelError, match="bbbb"):
         publisher.send(sound())
     assert not other.socket.poll(100)
+
+
+def test_a_subscriber_that_does_without_a_topic_gets_its_ends_and_counts_no_loss(sockets, tmp_path):
+    endpoint = Endpoint(f"ipc://{tmp_path}/topic")
+    publisher = Publisher(sockets, [endpoint], ["reader"], False, lambda: None)
+    subscriber, counts = subscribe(sockets, endpoint, False)
+    publisher.confirm()
+    for number, is_wanted in enumerate([True, False, True]):
+        subscriber.want(is_wanted)
+        wait_until(lambda is_wanted=is_wanted: publisher.is_read() == is_wanted)
+        publisher.send(sound(number))
+        publisher.send(End(time_ns=10 + number))
+        while not subscriber.queue or subscriber.queue[-1].time_ns != 10 + number:
+            assert subscriber.socket.poll(5000)
+            subscriber.read()
+    assert [message.time_ns for message in subscriber.queue] == [0, 10, 11, 2, 12]
+    assert counts.lost == 0
+
+
+def test_a_shared_topic_has_room_for_each_stream_and_comes_in_bursts(sockets, tmp_path):
+    endpoint = Endpoint(f"ipc://{tmp_path}/topic")
+    publisher = Publisher(sockets, [endpoint], ["reader"], False, lambda: None)
+    subscriber, counts = subscribe(sockets, endpoint, False)
+    publisher.confirm()
+    for number in range(3 * LIVE_QUEUE):
+        message = msgspec.structs.replace(sound(), stream=str(number // 3 % 12), arrival_ns=1)
+        publisher.send(message, has_more=number % 3 < 2)
+    while counts.received < 3 * LIVE_QUEUE and subscriber.socket.poll(5000):
+        subscriber.read()
+    assert [len(subscriber.take(12)) for _ in range(LIVE_QUEUE)] == [3] * LIVE_QUEUE
