@@ -58,6 +58,7 @@ class _Doubt:
 
 class EdgesAndFlow(LipFrontEnd, kw_only=True, frozen=True, tag="edges-and-flow"):
     shrinkage = 0.1
+    is_exact = True
 
     check: MouthCheck | None = None
 

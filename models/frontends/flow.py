@@ -53,8 +53,8 @@ class FlowGrid(Struct, frozen=True):
         np.negative(planes[9:11], out=planes[11:])
         np.maximum(planes[5:], 0, out=planes[5:])
         height, width = across.shape[1:]
-        by_column = planes.reshape(-1, width) @ _cells(width, self.columns).T
-        cells = _cells(height, self.rows) @ by_column.reshape(13, count, height, self.columns)
+        # One product a crop, since BLAS rounds by how many rows it is given.
+        cells = _cells(height, self.rows) @ planes @ _cells(width, self.columns).T
 
         # Lucas and Kanade's equations.
         xx, xy, yy, xt, yt = cells[:5]

@@ -43,8 +43,23 @@ class _LipDescriber:
     def __init__(self, front_end: LipFrontEnd) -> None:
         self._front_end = front_end
         self._last: Floats | None = None
+        self._still: tuple[Floats, Block] | None = None
+        """A crop that has come twice running, as a sleeping face's does, and what it gave."""
 
     def __call__(self, crops: Floats, present: Flags) -> Block:
+        step = self._front_end.clip_block
+        if len(crops) > step:
+            parts = (slice(start, start + step) for start in range(0, len(crops), step))
+            blocks = [self(crops[part], present[part]) for part in parts]
+            return Block(*map(np.concatenate, zip(*blocks, strict=True)))
+        if self._still and present.all() and (crops == self._still[0]).all():
+            return Block(*(each[-1:].repeat(len(crops), axis=0) for each in self._still[1]))
+        made = self._describe(crops, present)
+        is_still = len(crops) > 1 and present[-2:].all() and np.array_equal(*crops[-2:])
+        self._still = (crops[-1], made) if is_still else None
+        return made
+
+    def _describe(self, crops: Floats, present: Flags) -> Block:
         now = self._front_end.normalised(crops)
         before = now[:1] if self._last is None else self._last
         if len(now) > 1:
