@@ -16,7 +16,7 @@ from lipbus.models.stages.decoder.logistic import Logistic
 from lipbus.models.stages.decoder.trail import Trail
 
 NEIGHBOURS = np.array([[-1], [0], [1]])
-"""The lips support the path if they are a tick early or late."""
+"""A stream supports the path if it is a tick early or late."""
 FEWEST_TICKS = 4
 
 
@@ -31,6 +31,9 @@ class LipCues(NamedTuple):
     """The mean Bhattacharyya coefficient of their posteriors."""
     sureness: float
     """The mean posterior of the likeliest speech, in whichever stream is less sure."""
+    objection: float
+    """The share of the ticks at which the sound is sure of other speech than the sentence's, and
+    the lips' share up to as much again: if they alone object, they may be a stranger's."""
     vagueness: float
     """How much less sure the sound is than a clear voice. Noise or a second voice blurs it."""
 
@@ -40,6 +43,10 @@ class LipCheck(Struct, frozen=True):
     """Whether the lips were speaking. They need not be read well, so a stranger's pass."""
     conflict: Logistic = Logistic({"sureness": 10, "synchrony": -1, "vagueness": -10}, -1.75)
     """Whether the streams said different things: the surer both are, the better they must agree."""
+    contradiction: Logistic = Logistic({"objection": 10, "overlap": -10, "vagueness": -40}, -0.5)
+    """The same, for sentences that keep in step by chance."""
+    objecting_gap: tuple[float, float] = (3.0, 6.0)
+    """A stream's objection grows from none to full as its best unit leads the path's by these."""
     agreed_overlap: float = 0.45
     """With this much there is no conflict. A long vowel agrees out of step too."""
     idle_weight: float = 0.9
@@ -53,8 +60,8 @@ class LipCheck(Struct, frozen=True):
     """The mean log posterior of its likeliest unit is at least this."""
 
     def __post_init__(self) -> None:
-        self.speaking.check(LipCues)
-        self.conflict.check(LipCues)
+        for regression in (self.speaking, self.conflict, self.contradiction):
+            regression.check(LipCues)
 
     def cues(self, trail: Trail, evidence: Evidence) -> LipCues | None:
         """None unless the lips were in view and there was sound."""
@@ -63,22 +70,27 @@ class LipCheck(Struct, frozen=True):
             return None
         units, ticks = np.array([unit for unit, _ in both]), np.arange(len(both))
         logs = np.stack([streams for _, streams in both], axis=1).astype(float).clip(-50, 0)
-        posteriors, (heard, seen) = np.exp(logs), logs - trail.search.units.log_priors
-        support = seen[ticks, units.take(ticks + NEIGHBOURS, mode="clip")].max(axis=0)
+        # These are all the sound's and then the lips', by ticks.
+        posteriors, scores = np.exp(logs), logs - trail.search.units.log_priors
+        support = scores[:, ticks, units.take(ticks + NEIGHBOURS, mode="clip")].max(axis=1)
+        sureness = posteriors[..., SILENCE + 1 :].max(axis=2)
+        objections = sureness * np.interp(scores.max(axis=2) - support, self.objecting_gap, [0, 1])
+        sound_objects, lips_object = objections.mean(axis=1).tolist()
         most = self.most_speechiness
         return LipCues(
-            speechiness=float((support - seen[:, SILENCE]).clip(-most, most).mean()),
+            speechiness=float((support[1] - scores[1, :, SILENCE]).clip(-most, most).mean()),
             liveliness=self._liveliness(trail, evidence, evidence.motion),
-            synchrony=self._synchrony(np.log(np.exp(heard) @ posteriors[1].T)),
+            synchrony=self._synchrony(np.log(np.exp(scores[0]) @ posteriors[1].T)),
             overlap=float(np.sqrt(posteriors.prod(axis=0)).sum(axis=1).mean()),
-            sureness=float(posteriors[..., SILENCE + 1 :].max(axis=2).min(axis=0).mean()),
+            sureness=float(sureness.min(axis=0).mean()),
+            objection=sound_objects + min(lips_object, sound_objects),
             vagueness=max(self.clear_voice - float(logs[0].max(axis=1).mean()), 0),
         )
 
     def chance_of_conflict(self, cues: LipCues, audio_weight: float) -> float:
         """With no weight at all on the sound, the user has asked for it to be ignored."""
         is_possible = cues.overlap < self.agreed_overlap and 0 < audio_weight < self.idle_weight
-        return self.conflict(cues) if is_possible else 0.0
+        return max(self.conflict(cues), self.contradiction(cues)) if is_possible else 0.0
 
     def _synchrony(self, agreement: Floats) -> float:
         """`agreement` is the sound's ticks by the lips'."""
