@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator
 from lipbus.models.base import ticks
 from lipbus.models.base.ticks import SILENT_LEVEL, TICK_RATE, Modality, nearest_tick, tick_time
 from lipbus.models.frontends.timeline.mouth_track import BRIDGED_NS
-from lipbus.models.frontends.timeline.sound_track import GAP, RATE
 from lipbus.models.model import Model
 from lipbus.models.pipeline import new_extractor
 from lipbus.models.stages.features import FeatureExtractor
@@ -14,7 +13,8 @@ from lipbus.nodes.gaps import Puncher
 from lipbus.protocol.messages import End, Features, Message, Picture, Sound
 
 LIVE_PATIENCE_NS = 300_000_000
-SOUND_GAP_NS = GAP * 10**9 // RATE
+SOUND_GAP_NS = 120_000_000
+"""A device's stamps may step by less than this on a busy machine, and no word fits in it."""
 EDGE_TICKS = TICK_RATE // 2
 """So many empty ticks beyond a hole carry it through the SVMs' look-ahead, to the decoder."""
 CALM_TICKS = TICK_RATE
@@ -35,7 +35,7 @@ class Take:
     def _forget(self) -> None:
         self._extractor: FeatureExtractor | None = None
         self._puncher = Puncher()
-        self._heard_ns, self._is_deaf = math.inf, False
+        self._heard_ns, self._sequence, self._is_deaf = math.inf, 0, False
         self._seen: Picture | None = None
         self._is_blind = False
         self._calm_ticks, self._sound = 0, b""
@@ -53,7 +53,8 @@ class Take:
 
     def hear(self, message: Sound) -> Iterator[Message]:
         sound = ticks.Sound(message.time_ns, message.samples, message.rate)
-        if sound.time_ns > self._heard_ns + SOUND_GAP_NS:
+        is_next, self._sequence = message.sequence <= self._sequence + 1, message.sequence
+        if sound.time_ns > self._heard_ns + (SOUND_GAP_NS if is_next else 0):
             self._puncher.punch(self._heard_ns, sound.time_ns)
         self._heard_ns = sound.end_ns
         return self._publish(self.extractor.push(sound))
