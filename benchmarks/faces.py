@@ -7,6 +7,7 @@ trained on the talkers of others.csv; to the two models of s1 they are strangers
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
+from itertools import islice
 from typing import NamedTuple
 
 import cv2
@@ -18,6 +19,7 @@ from lipbus.evaluation.noises import Noise, find_noise
 from lipbus.models.base.arrays import Floats, Picture
 from lipbus.models.base.threads import one_thread
 from lipbus.models.base.ticks import Frame, Sound
+from lipbus.models.frontends.face.networks import detect
 from lipbus.models.language.grammar import Grammar
 from lipbus.models.language.scoring import count_errors, pair_up
 from lipbus.models.model import Model
@@ -47,10 +49,15 @@ def scene_of(clip: Clip) -> Scene:
 
 
 def talkers() -> dict[str, list[Scene]]:
-    """Each has as many clips. Those of one talker are together."""
+    """Each has as many clips. Those of s1 whose face is damaged in the corpus are left out."""
     others = grid("others")
     spread = [others[n] for n in np.linspace(0, len(others) - 1, N_CLIPS).astype(int)]
-    return {"s1": [*map(scene_of, grid("dev")[-N_CLIPS:])], "others": [*map(scene_of, spread)]}
+    own = islice(filter(_shows_a_face, map(scene_of, grid("dev")[::-1])), N_CLIPS)
+    return {"s1": [*own], "others": [*map(scene_of, spread)]}
+
+
+def _shows_a_face(scene: Scene) -> bool:
+    return all(detect(picture, 180 + 144j, 360) for picture in scene.pictures[15::15])
 
 
 def models() -> dict[str, Model]:
