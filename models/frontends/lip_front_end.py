@@ -53,7 +53,9 @@ class _LipDescriber:
             blocks = [self(crops[part], present[part]) for part in parts]
             return Block(*map(np.concatenate, zip(*blocks, strict=True)))
         if self._still and present.all() and (crops == self._still[0]).all():
-            return Block(*(each[-1:].repeat(len(crops), axis=0) for each in self._still[1]))
+            features, _, activity = self._still[1]
+            last = [-1] * len(crops)
+            return Block(features[last], present, activity[last])
         made = self._describe(crops, present)
         is_still = len(crops) > 1 and present[-2:].all() and np.array_equal(*crops[-2:])
         self._still = (crops[-1], made) if is_still else None
