@@ -43,6 +43,14 @@ def settled(picture: Picture, rough: Pose) -> Pose | None:
 class FaceTracker:
     """Pictures in, one face's registered mouth crops out. It sleeps while the mouth is still."""
 
+    pose: Pose
+    _key: Key
+    _measured_ns: int
+    _least_misfit: float
+    """Since the key was made. That much is the camera's noise."""
+    _offset: Pose
+    """Where the crop is cut, from the pose. It fades, so that a correction makes no jerk."""
+
     def __init__(self, cutting: Cutting, picture: Picture, pose: Pose, time_ns: int) -> None:
         self._cutting = cutting
         self._start(picture, pose, time_ns)
@@ -96,10 +104,8 @@ class FaceTracker:
 
     def _start(self, picture: Picture, pose: Pose, time_ns: int) -> None:
         self._offset, self._measurements = UNMOVED, 1
-        """Where the crop is cut, from the pose. It fades, so that a correction makes no jerk."""
         self._set_key(picture, pose, time_ns)
 
     def _set_key(self, picture: Picture, pose: Pose, time_ns: int) -> None:
         self.pose, self._key, self._measured_ns = pose, Key(picture, pose), time_ns
         self._least_misfit = 1.0
-        """Since the key was made. That much is the camera's noise."""

@@ -104,6 +104,7 @@ def _blend(pictures: Sequence[tuple[int, Crops]], face: int, time_ns: int) -> Fl
         if before is after:
             return before.astype(np.float32)
         share = (time_ns - start) / (end - start)
-        return cv2.addWeighted(before, 1 - share, after, share, 0, dtype=cv2.CV_32F)
+        blend = cv2.addWeighted(before, 1 - share, after, share, 0, dtype=cv2.CV_32F)
+        return np.asarray(blend, np.float32)
     held = (crop.astype(np.float32) for time, crop in seen if abs(time - time_ns) <= HELD_NS)
     return next(held, None)
