@@ -1,6 +1,8 @@
 """One model trained on train.csv, with default settings, under each hardship."""
 
 import json
+import os
+import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -8,7 +10,9 @@ import cv2
 import numpy as np
 from common import (
     DATA,
+    GRAMMAR,
     Row,
+    evaluate,
     ffmpeg,
     grid,
     heard_in,
@@ -82,6 +86,23 @@ def _rewrite(change: Change, numbered: tuple[int, Clip]) -> Clip:
 
 def changed(change: Change, clips: Sequence[Clip]) -> list[Clip]:
     return list(spread(partial(_rewrite, change), list(enumerate(clips))))
+
+
+def headline() -> list[Row]:
+    options = [part for name in noises().values() for part in ("--noise", name)]
+    errors = list(evaluate(s1_model(), DATA / "grid" / "dev.csv", *options).items())
+    return [
+        ["word error, %", "quiet", *(f"{name}, 0 dB" for name in noises())],
+        *([m, *(e for (_, _, used), e in errors if used == m)] for m in ("both", "audio", "video")),
+    ]
+
+
+def cold_training() -> list[Row]:
+    with tempfile.TemporaryDirectory() as cache:
+        options = ["--grammar", GRAMMAR, "-o", work("models") / "s1.lipbus"]
+        empty = os.environ | {"XDG_CACHE_HOME": cache}
+        done = lipbus("train", DATA / "grid" / "train.csv", *options, env=empty)
+    return [["seconds", "CPU seconds"], [round(done.seconds), round(done.cpu_seconds)]]
 
 
 def snr() -> list[Row]:
@@ -201,4 +222,4 @@ def weights() -> list[Row]:
 
 
 if __name__ == "__main__":
-    main(__doc__, snr, pictures, rejection, weights)
+    main(__doc__, cold_training, headline, snr, pictures, rejection, weights)

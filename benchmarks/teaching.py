@@ -11,6 +11,7 @@ from accuracy import changed, moved
 from common import (
     BABBLE,
     DATA,
+    DIGITS,
     GRAMMAR,
     Row,
     evaluate,
@@ -103,14 +104,29 @@ def recipes() -> list[Row]:
     ]
 
 
-def adaptation() -> list[Row]:
+def adapted(
+    name: str, model: object, clips: Sequence[Clip], grammar: Path = GRAMMAR
+) -> tuple[Path, int]:
+    """On the clips without their transcripts; and how many seconds it took."""
+    path, files = work("models") / f"{name}.lipbus", [clip.path for clip in clips]
+    return path, round(lipbus("adapt", model, *files, "--grammar", grammar, "-o", path).seconds)
+
+
+def in_quiet_and_babble(model: object, clips: Path, stream: str, *options: object) -> list[float]:
+    options = ("--grammar", GRAMMAR, "--noise", BABBLE, "--modality", stream, *options)
+    return list(evaluate(model, clips, *options).values())
+
+
+def halves_of_s4() -> tuple[list[Clip], Path]:
     clips = [clip for clip in grid("others") if clip.speaker == "s4"]
-    adapted, tested = work("models") / "s4.lipbus", manifest("s4-test", clips[1::2])
-    seconds = lipbus(
-        "adapt", s1_model(), *(clip.path for clip in clips[::2]), "-o", adapted
-    ).seconds
-    print(f"Adapting took {seconds:.0f} s")
-    models = {"s1's model": s1_model(), "adapted": adapted}
+    return clips[::2], manifest("s4-test", clips[1::2])
+
+
+def adaptation() -> list[Row]:
+    taught, tested = halves_of_s4()
+    model, seconds = adapted("s4", s1_model(), taught)
+    print(f"Adapting took {seconds} s")
+    models = {"s1's model": s1_model(), "adapted": model}
     return [
         ["word error on s4, %", *STREAMS],
         *([name, *in_quiet(model, tested, "--no-reject")] for name, model in models.items()),
@@ -141,18 +157,63 @@ def another_language() -> list[Row]:
 
 
 def lips_from_the_voice() -> list[Row]:
-    models, rows = {"0": ("english", 0.0)}, []
-    for count in (10, 100):
-        path, clips = (
-            work("models") / f"english-{count}.lipbus",
-            [c.path for c in grid("train")[:count]],
-        )
-        seconds = lipbus("adapt", "english", *clips, "--grammar", GRAMMAR, "-o", path).seconds
-        models[str(count)] = (str(path), round(seconds))
-    for name, (model, seconds) in models.items():
-        errors = evaluate(model, DEV, "--grammar", GRAMMAR, "--noise", BABBLE, "--modality", "both")
-        rows.append([name, seconds, *errors.values()])
+    rows = [[0, "", *in_quiet_and_babble("english", DEV, "both")]]
+    for count in (10, 30, 100, 300):
+        model, seconds = adapted(f"english-{count}", "english", grid("train")[:count])
+        rows.append([count, seconds, *in_quiet_and_babble(model, DEV, "both")])
     return [["sentences", "adapting, s", "quiet", "babble, 0 dB"], *rows]
+
+
+def another_face() -> list[Row]:
+    taught, tested = halves_of_s4()
+    model, _ = adapted("english-s4", "english", taught)
+    ways = [
+        ("english", "english", "audio"),
+        ("adapted", model, "audio"),
+        ("adapted", model, "both"),
+    ]
+    return [
+        ["word error on s4, %", "streams", "quiet", "babble, 0 dB"],
+        *([name, way, *in_quiet_and_babble(each, tested, way)] for name, each, way in ways),
+    ]
+
+
+def in_steps() -> list[Row]:
+    """Each step adapts the last one's model, on new sentences alone."""
+    model: object = "english"
+    rows = []
+    for stop in (50, 75, 100):
+        clips = grid("train")[stop - 25 if rows else 0 : stop]
+        model, seconds = adapted(f"english-step-{stop}", model, clips)
+        rows.append([stop, seconds, *in_quiet_and_babble(model, DEV, "both")])
+    return [["sentences so far", "adapting, s", "quiet", "babble, 0 dB"], *rows]
+
+
+def words_never_said() -> list[Row]:
+    """Whether what is learnt from some words helps with others, or harms them."""
+    digits = work("manifests") / "digits.txt"
+    digits.write_text("\n".join(DIGITS))
+    taught = {clip.path for clip in grid("train")[:200]}
+    cut = [c for c in grid("word-times") if c.path in taught and c.words[0] in DIGITS]
+    only_digits = work("models") / "english-digits.lipbus"
+    lipbus("adapt", "english", manifest("digits", cut), "--grammar", digits, "-o", only_digits)
+    unsaid = {"green", "white", "soon", "place", "five", "nine"}
+    clips = [clip for clip in grid("train") if not unsaid & set(clip.words)][:100]
+    tested = manifest("unsaid", [clip for clip in grid("dev") if unsaid & set(clip.words)])
+    models = {
+        "english": "english",
+        "adapted on 200 digits": only_digits,
+        "adapted on 100 sentences without them": adapted("english-unsaid", "english", clips)[0],
+    }
+    return [
+        ["sentences with words never said", "quiet", "babble, 0 dB"],
+        *([name, *in_quiet_and_babble(model, tested, "both")] for name, model in models.items()),
+    ]
+
+
+def five_minutes() -> list[Row]:
+    model, seconds = train("100-default", grid("train-100"), "--grammar", GRAMMAR)
+    return [["train-100.csv: training, s", *STREAMS], [seconds, *in_quiet(model, DEV)]]
 
 
 def unrecorded_words() -> list[Row]:
@@ -190,5 +251,9 @@ if __name__ == "__main__":
         adaptation,
         another_language,
         lips_from_the_voice,
+        another_face,
+        in_steps,
+        words_never_said,
+        five_minutes,
         unrecorded_words,
     )

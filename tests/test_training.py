@@ -12,11 +12,12 @@ import pytest
 from msgspec.structs import replace
 from support import LIPBUS
 
-from lipbus.clips.manifest import read_manifest
+from lipbus.clips.manifest import Clip, read_manifest
 from lipbus.clips.takes import load_takes
 from lipbus.evaluation.noises import find_noise
 from lipbus.evaluation.runs import Plan, run_clip
-from lipbus.models.base.ticks import Posteriors
+from lipbus.models.base.errors import InputError
+from lipbus.models.base.ticks import TICK_RATE, Posteriors
 from lipbus.models.language.grammar import Grammar
 from lipbus.models.language.scoring import count_errors, pair_up
 from lipbus.models.model_file import load_model
@@ -25,6 +26,9 @@ from lipbus.models.stages.decoder.cues import WordCues
 from lipbus.models.stages.fusion.gate import Cues
 from lipbus.models.stages.fusion.stage import speech_roots
 from lipbus.models.training.adapting.adapt import adapt
+from lipbus.models.training.aligning.english import english_spans
+from lipbus.models.training.augmenting.augmenter import plain
+from lipbus.models.training.augmenting.scenes import PADDING, Scene
 from lipbus.models.training.calibrating.folds import choose_folds
 from lipbus.models.training.calibrating.regression import Example, regress
 from lipbus.models.training.data.takes import Take
@@ -123,19 +127,62 @@ def test_ctrl_c_stops_the_fitting_which_shows_its_progress(clips, tmp_path):
     assert not (tmp_path / "m.lipbus").exists()
 
 
-def test_adapting_english_to_a_new_talker_lowers_his_errors_in_babble(data):
-    english, grammar = load_model("english"), Grammar.read(data / "grid/grid.jsgf")
-    clips = read_manifest(data / "grid/train.csv")[:40]
-    takes = load_takes(
-        [dataclasses.replace(clip, words=()) for clip in clips], "face", english.area
-    )
-    model = adapt(english, takes, grammar=grammar)
+@pytest.fixture(scope="module")
+def english(data):
+    return replace(load_model("english"), grammar=Grammar.read(data / "grid/grid.jsgf").source)
+
+
+def takes_of_s1(data, english, start, stop):
+    return load_takes(read_manifest(data / "grid/train.csv")[start:stop], "face", english.area)
+
+
+def untranscribed(takes):
+    return [dataclasses.replace(take, words=()) for take in takes]
+
+
+def test_adapting_english_in_two_steps_lowers_a_new_talkers_errors(data, english):
+    takes = untranscribed(takes_of_s1(data, english, 0, 40))
+    first = adapt(english, takes[:34])
+    model = adapt(first, takes[34:])
+    assert model.report.adapted_ticks["video"] > first.report.adapted_ticks["video"]
+    assert np.array_equal(model.first_hearing.weights, english.audio.machine.weights)
     tested, errors = read_manifest(data / "grid/dev.csv")[:12], Counter()
-    plan = Plan(noises=[find_noise(str(data / "noise/babble.flac"), [])], snrs=[0], reject=False)
-    for number, clip in enumerate(tested):
-        for condition, heard in run_clip(model, model.search, plan, (number, clip)).items():
-            errors[condition.snr, condition.modality] += count_errors(
-                pair_up(clip.words, heard.words)
-            )
-    assert errors[0, "both"] < 0.85 * errors[0, "audio"]
-    assert errors[None, "both"] <= errors[None, "audio"] + 1
+    plan = Plan(["both"], [find_noise(str(data / "noise/babble.flac"), [])], [0])
+    for name, each in {"before": english, "after": model}.items():
+        for number, clip in enumerate(tested):
+            for condition, heard in run_clip(each, each.search, plan, (number, clip)).items():
+                errors[name, condition.snr] += count_errors(pair_up(clip.words, heard.words))
+    assert errors["after", 0] < 0.7 * errors["before", 0]
+    assert errors["after", None] <= errors["before", None]
+    # Six sentences alone would leave most words unread.
+    assert word_error(model, tested, "video") < 0.45
+
+
+def test_sound_alone_teaches_the_voice_and_leaves_unsaid_phonemes_alone(data, english):
+    takes = [dataclasses.replace(t, crops=t.crops[:0]) for t in takes_of_s1(data, english, 0, 3)]
+    model = adapt(english, takes)
+    assert model.video is None
+    assert model.report.adapted_takes == 3
+    changes = np.abs(model.audio.machine.weights - english.audio.machine.weights).sum(axis=0)
+    unsaid = np.isin(english.units.symbols, ["oy", "zh", "ng", "sh"])
+    assert changes[unsaid].max() < 0.3 * np.median(np.sort(changes)[-20:])
+
+
+def test_talk_that_is_no_command_teaches_nothing(data, english):
+    talk = [Clip(path) for path in sorted((data / "other-speech").glob("*.opus"))[:4]]
+    with pytest.raises(InputError, match="no command was recognized"):
+        adapt(english, load_takes(talk, "face", english.area))
+
+
+def test_english_finds_the_words_of_english_transcripts_and_of_no_others(data, english):
+    def spans_of(takes):
+        sounds = [plain(english.front_ends["audio"], Scene.plain(take)) for take in takes]
+        return english_spans(english, takes, sounds)
+
+    takes, words = takes_of_s1(data, english, 0, 4), read_manifest(data / "grid/word-times.csv")
+    paths = [clip.path for clip in read_manifest(data / "grid/train.csv")[:4]]
+    corpus = [word.start for path in paths for word in words if word.path == path]
+    found = [(span.start - PADDING) / TICK_RATE for spans in spans_of(takes) for span in spans]
+    assert np.median(np.abs(np.subtract(found, corpus))) < 0.08
+    arabic = read_manifest(data / "arabic/all.csv")[::100]
+    assert spans_of(load_takes(arabic, "face", english.area)) is None

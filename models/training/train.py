@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.threads import one_thread
 from lipbus.models.base.ticks import TICK_RATE, Modality
-from lipbus.models.frontends.front_end import FrontEnd
+from lipbus.models.frontends.front_end import Block, FrontEnd
 from lipbus.models.frontends.timeline.mouth_track import Roi
 from lipbus.models.language.grammar import Grammar
 from lipbus.models.language.lexicon import Lexicon
@@ -25,7 +25,8 @@ from lipbus.models.stages.fusion.stage import FusionModel
 from lipbus.models.training.aligning.labels import label
 from lipbus.models.training.aligning.offset import with_offset_removed
 from lipbus.models.training.augmenting import noise
-from lipbus.models.training.augmenting.augmenter import Augmenter
+from lipbus.models.training.augmenting.augmenter import Augmenter, plain
+from lipbus.models.training.augmenting.scenes import Scene
 from lipbus.models.training.calibrating.calibrate import calibrate
 from lipbus.models.training.calibrating.folds import choose_folds
 from lipbus.models.training.calibrating.trials import run_trials
@@ -35,7 +36,7 @@ from lipbus.models.training.data.takes import Take
 from lipbus.models.training.enrolling.enrol import enrol, has_few_takes
 from lipbus.models.training.fitting.examples import Examples
 from lipbus.models.training.fitting.streams import Fits, fit_with_trials
-from lipbus.models.training.fitting.tasks import Tasks
+from lipbus.models.training.fitting.tasks import Tasks, side_by_side
 
 log = logging.getLogger("lipbus")
 
@@ -56,18 +57,18 @@ def train(
         return enrol(takes, recipe, roi, grammar, seed, progress)
     pretrained = load_bundled(PRETRAINED) if recipe.sound.features == PRETRAINED else None
     takes, front_ends = _usable(takes, new_front_ends(recipe, pretrained))
-    phonemes = (
-        pretrained.streams["audio"].phonemes if pretrained and "audio" in front_ends else None
-    )
+    pretrained = pretrained if "audio" in front_ends else None
+    phonemes = pretrained.streams["audio"].phonemes if pretrained else None
     takes, lag = with_offset_removed(takes, roi)
     scarcity = Scarcity.of(takes) if recipe.training.augment else Scarcity()
     given, recipe = recipe, scarcity.broadened(recipe)
 
     progress("Aligning the transcripts")
+    clips = side_by_side(threads, partial(_plain_scene, front_ends), takes)
     # On a busy machine, threads would wait on each other at every small product.
     with one_thread():
         units, labels, front_ends = label(
-            takes, recipe, front_ends, lexicon, grammar, seed, phonemes
+            takes, recipe, front_ends, lexicon, grammar, seed, clips, pretrained
         )
     Search(units, grammar, SearchSettings())  # A grammar that cannot work is refused early.
 
@@ -82,7 +83,7 @@ def train(
 
     def fit(modality: Modality, augmenter: Augmenter) -> Fits:
         step = partial(tasks.step, modality)
-        examples = Examples(augmenter, groups[modality], takes, labels, step)
+        examples = Examples(augmenter, groups[modality], takes, labels, step, clips=clips)
         lent = phonemes if [each.modality for each in groups[modality]] == ["audio"] else None
         return fit_with_trials(
             examples, units.symbols, [fold.left_out for fold in folds], lent, step
@@ -110,7 +111,8 @@ def train(
     )
     with one_thread():
         models = {modality: each.trials for modality, each in fits.items()}
-        trials = run_trials(Augmenter(recipe, random, bank), models, folds, takes, labels)
+        augmenter = Augmenter(recipe, random, bank)
+        trials = run_trials(augmenter, models, folds, takes, labels, threads=threads)
         if any(grammar.parse(trial.words) is None for trial in trials):
             grammar = phrase_list([take.words for take in takes])
         calibrated = calibrate(model, grammar, trials, scarcity, seed)
@@ -124,6 +126,10 @@ def train(
 
 def phrase_list(texts: Collection[Sequence[str]]) -> Grammar:
     return Grammar.of_phrases(dict.fromkeys(map(tuple, texts)), "the transcripts")
+
+
+def _plain_scene(front_ends: dict[Modality, FrontEnd], take: Take) -> dict[Modality, Block]:
+    return {modality: plain(each, Scene.plain(take)) for modality, each in front_ends.items()}
 
 
 def _usable(
@@ -147,5 +153,6 @@ def _decoder(pretrained: Model | None, sound: Fits | None) -> DecoderModel:
     check = pretrained and pretrained.decoder.rejector.phonemes
     if not (pretrained and check and sound) or sound.phonemes_of_units is None:
         return DecoderModel()
-    rejector = Rejector(phonemes=replace(check, expected=sound.phonemes_of_units, suffices=False))
+    check = replace(check, expected=sound.phonemes_of_units, verifier=None, suffices=False)
+    rejector = Rejector(phonemes=check)
     return DecoderModel(endpointer=pretrained.decoder.endpointer, rejector=rejector)

@@ -74,7 +74,7 @@ def label_takes(
     said = {word for take in found.values() for word in take.words}
     units = model.search_for(Grammar.of_phrases([word] for word in sorted(said))).units
     aligned = align(units, list(found.values()), [scores[number] for number in found])
-    for number, (labels, _) in zip(found, aligned, strict=True):
+    for number, (labels, *_) in zip(found, aligned, strict=True):
         own = scores[number]
         is_speech = own.max(axis=1) - own[:, SILENCE] > UNSPOKEN_MARGIN
         labels[(labels == SILENCE) & is_speech] = DOUBTFUL

@@ -28,6 +28,7 @@ from lipbus.models.training.fitting.discriminants import discriminants
 
 MAX_UNITS = 2000
 FIRST_ROUNDS, LATER_PASSES, LATER_ROUNDS = 6, 3, 3
+SEEDED_ROUNDS = 2
 SCALES: dict[Modality, float] = {"audio": 0.3, "video": 0.05}
 """Neighbouring ticks repeat each other, and the lips place a boundary less well than the sound."""
 N_DISCRIMINANTS = 40
@@ -98,13 +99,23 @@ class Aligner:
             self._streams.append((table, [clip.present for clip in clips]))
 
     def run(
-        self, lexicon: Lexicon, are_words: bool, ticks_per_state: float
+        self,
+        lexicon: Lexicon,
+        are_words: bool,
+        ticks_per_state: float,
+        word_spans: Sequence[Sequence[range]] | None = None,
     ) -> tuple[Units, list[Alignment]]:
+        """With `word_spans`, each take's words start out where those say."""
         symbols = {symbol for ways in lexicon.values() for way in ways for symbol in way}
         if len(symbols) > MAX_UNITS // 2:
             raise InputError(
                 f"over the limit of {MAX_UNITS // 2:,} different words without a lexicon"
             )
+        if word_spans and are_words:
+            pairs = zip(self._takes, word_spans, strict=True)
+            said = [list(zip(take.words, spans, strict=True)) for take, spans in pairs]
+            units, alignments = self._resize(lexicon, said, are_words, ticks_per_state)
+            return units, self._refine(units, alignments, SEEDED_ROUNDS)
         first = min(3, MAX_UNITS // len(symbols)) if are_words else 1
         units = spell(lexicon, dict.fromkeys(symbols, first))
         alignments = [
@@ -113,21 +124,20 @@ class Aligner:
         ]
         alignments = self._refine(units, alignments, FIRST_ROUNDS)
         for _ in range(LATER_PASSES):
-            units, alignments = self._resize(lexicon, units, alignments, are_words, ticks_per_state)
+            said = [list(_symbols(units, each)) for each in alignments]
+            units, alignments = self._resize(lexicon, said, are_words, ticks_per_state)
             alignments = self._refine(units, alignments, LATER_ROUNDS)
         return units, alignments
 
     def _resize(
         self,
         lexicon: Lexicon,
-        units: Units,
-        alignments: Sequence[Alignment],
+        said: Sequence[Sequence[tuple[str, range]]],
         are_words: bool,
         ticks_per_state: float,
     ) -> tuple[Units, list[Alignment]]:
         """Spreading states evenly again also frees one that has settled on the next word."""
-        symbols = set(units.symbols[1:])
-        said = [list(_symbols(units, each)) for each in alignments]
+        symbols = {symbol for ways in lexicon.values() for way in ways for symbol in way}
         lengths = defaultdict(list)
         for symbol, span in (each for take in said for each in take):
             lengths[symbol].append(len(span))

@@ -22,6 +22,8 @@ class Alignment(NamedTuple):
     labels: Ints
     states: Ints
     """Tells two visits to one unit apart."""
+    words: Ints | None = None
+    """How many of the take's words have been finished."""
 
     def visits(self) -> list[range]:
         edges = [0, *(np.flatnonzero(np.diff(self.states)) + 1), len(self.states)]
@@ -61,13 +63,15 @@ def _align_together(
     history = [trellis.start(np.array(starts), rows[0])]
     for row in rows[1:]:
         history.append(trellis.step(history[-1], row))
+    sources = np.array([chain.source for chain in trellis.chains])[trellis.chain_of]
     alignments = []
     for take, end, own_scores in zip(takes, ends, scores, strict=True):
         best = trellis.best_exit(history[-1], end)
         if best is None:
             raise InputError(f"{take.name}: the clip is too short for its {len(take.words)} words")
         states = trace(history, best)[: len(own_scores)]
-        alignments.append(Alignment(trellis.column[states] % len(units), states))
+        words = sources[states] - (end - len(take.words))
+        alignments.append(Alignment(trellis.column[states] % len(units), states, words))
     return alignments
 
 

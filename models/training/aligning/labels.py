@@ -6,12 +6,13 @@ from lipbus.models.base.arrays import Ints
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.ticks import Modality
 from lipbus.models.frontends.cepstra import Cepstra
-from lipbus.models.frontends.front_end import FrontEnd, SoundSettings
+from lipbus.models.frontends.front_end import Block, FrontEnd, SoundSettings
 from lipbus.models.language.grammar import Grammar
 from lipbus.models.language.lexicon import Lexicon, read_lexicon
 from lipbus.models.language.units import Units
+from lipbus.models.model import Model
 from lipbus.models.recipe import SHIPPED, Recipe
-from lipbus.models.stages.classifier.machine import Machine
+from lipbus.models.training.aligning.english import english_spans
 from lipbus.models.training.aligning.flat_start import Aligner, learn_transitions
 from lipbus.models.training.aligning.visemes import as_visemes
 from lipbus.models.training.augmenting.augmenter import plain
@@ -58,9 +59,13 @@ def label(
     lexicon: Lexicon | None,
     grammar: Grammar,
     seed: int,
-    phonemes: Machine | None,
+    clips: Sequence[dict[Modality, Block]],
+    pretrained: Model | None,
 ) -> tuple[Units, list[Ints], dict[Modality, FrontEnd]]:
-    """The units, each take's unit at each tick of its plain scene, and the front ends fitted."""
+    """The units, each take's unit at each tick of its plain scene, and the front ends fitted.
+
+    `clips` are those scenes. `pretrained` is the model whose speech encoder has heard them, if any.
+    """
     said = {word for take in takes for word in take.words}
     wants_visemes = recipe.words.units == "visemes"
     if wants_visemes and "video" not in front_ends:
@@ -74,11 +79,17 @@ def label(
         {"audio": Cepstra.new(SoundSettings())} if any(take.has("audio") for take in takes) else {}
     )
     used = helpers | front_ends
-    clips = [{m: plain(each, Scene.plain(take)) for m, each in used.items()} for take in takes]
+    clips = [
+        {m: clip.get(m) or plain(each, Scene.plain(take)) for m, each in used.items()}
+        for take, clip in zip(takes, clips, strict=True)
+    ]
     used = {m: fitted(each, [clip[m] for clip in clips]) for m, each in used.items()}
     ticks_per_state = ONE_STATE_TICKS if wants_visemes and lexicon else recipe.words.ticks_per_state
+    phonemes, spans = pretrained.streams["audio"].phonemes if pretrained else None, None
+    if pretrained and lexicon is None:
+        spans = english_spans(pretrained, takes, [clip["audio"] for clip in clips])
     aligner = Aligner(takes, list(used.values()), clips, phonemes)
-    units, alignments = aligner.run(spelt, lexicon is None, ticks_per_state)
+    units, alignments = aligner.run(spelt, lexicon is None, ticks_per_state, spans)
     if wants_visemes:
         lips = [each["video"] for each in clips]
         looks = recipe.visemes if lexicon else None

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from lipbus.models.base.arrays import Flags, Ints
 from lipbus.models.training.data.takes import Take
 
-HELD_OUT_TICKS, MOST_FOLDS, FEWEST_SPEAKERS = 4500, 3, 4
+HELD_OUT_TICKS, MOST_FOLDS, FEWEST_SPEAKERS = 3200, 3, 4
 PAUSE_TICKS = 10
 """What the silence around a take adds to the cost of trying it."""
 MOST_SEEN_TRIED = 100

@@ -26,7 +26,7 @@ from lipbus.models.training.fitting.tasks import Step
 
 TRIAL_EFFORT = 0.4
 FEWEST_EXAMPLES = 20_000
-MOST_DISCRIMINANTS, DISCRIMINANT_EXAMPLES, STANDARDISING_EXAMPLES = 128, 100_000, 10_000
+MOST_DISCRIMINANTS, DISCRIMINANT_EXAMPLES, STANDARDISING_EXAMPLES = 128, 60_000, 10_000
 SEPARATION_POWER = 0.35
 """A discriminant's scale grows this slowly with how well it separates the units."""
 CAUTION = 15
@@ -34,6 +34,8 @@ CAUTION = 15
 VECTORS_A_UNIT, TICKS_A_VECTOR, FEWEST_VECTORS = 16, 4, 1000
 """More basis vectors than these allow would only learn the takes by heart."""
 PHONEME_EXAMPLES = 30_000
+ENCODER_EFFORT = 0.35
+"""The share of the recipe's vectors and steps that the speech encoder's features need."""
 
 
 class Fits(NamedTuple):
@@ -62,7 +64,9 @@ def fit_with_trials(
             ~out | out[examples.takes].all(),
             TRIAL_EFFORT if number <= len(left_out) else 1,
         )
-        fitted = fit_stream(examples, symbols, kept, effort, doing)
+        fitted = fit_stream(
+            examples, symbols, kept, effort, doing, ENCODER_EFFORT if phonemes else 1
+        )
         fits.append(replace(fitted, phonemes=phonemes))
     counts = np.bincount(examples.labels, minlength=len(symbols))
     return Fits(
@@ -79,8 +83,12 @@ def fit_stream(
     kept_takes: Flags,
     effort: float,
     tick: Callable[[], None],
+    size: float = 1.0,
 ) -> StreamModel:
-    """`effort` below 1 makes a quicker, slightly worse model. `tick` is called often."""
+    """`effort` below 1 makes a quicker, slightly worse model. `tick` is called often.
+
+    `size` is the share of the recipe's vectors and steps to use.
+    """
     settings, random, n_units = examples.recipe.classifier, examples.random, len(symbols)
     tick()
     chosen: Ints = np.flatnonzero(kept_takes[examples.takes])
@@ -102,10 +110,10 @@ def fit_stream(
         useful = max(
             VECTORS_A_UNIT * n_units, int(examples.spoken.sum()) // TICKS_A_VECTOR, FEWEST_VECTORS
         )
-        count = min(int(settings.vectors * effort**0.5), useful)
+        count = min(int(settings.vectors * size * effort**0.5), useful)
         kernel = kernel_map(settings, rows[pick_evenly(random, labels, count, BASIS_EVENNESS)])
         problem = Problem(rows, examples.targets(chosen, n_units), np.array(symbols), settings.cost)
-        machine = fit_smooth_hinge(random, kernel, problem, settings.steps * effort, tick)
+        machine = fit_smooth_hinge(random, kernel, problem, settings.steps * size * effort, tick)
     return StreamModel(inputs, machine, storable(unit_means(rows, labels, n_units)))
 
 
