@@ -38,6 +38,10 @@ from lipbus.models.training.fitting.examples import Examples
 from lipbus.models.training.fitting.streams import Fits, fit_with_trials
 from lipbus.models.training.fitting.tasks import Tasks, side_by_side
 
+TRUSTED_WEIGHTS = (0.5, 0.7)
+"""As `InView.weight`. Taught lips need only half the weight to follow their talker through
+another's speech, and the phonemes heard then are partly the other's."""
+
 log = logging.getLogger("lipbus")
 
 
@@ -81,16 +85,20 @@ def train(
     folds = choose_folds(random, takes, labels)
     tasks = Tasks(progress, threads)
 
-    def fit(modality: Modality, augmenter: Augmenter) -> Fits:
+    def vary(modality: Modality, augmenter: Augmenter) -> Examples:
         step = partial(tasks.step, modality)
-        examples = Examples(augmenter, groups[modality], takes, labels, step, clips=clips)
-        lent = phonemes if [each.modality for each in groups[modality]] == ["audio"] else None
-        return fit_with_trials(
-            examples, units.symbols, [fold.left_out for fold in folds], lent, step
-        )
+        return Examples(augmenter, groups[modality], takes, labels, step, clips=clips)
 
     augmenters = [Augmenter(recipe, each, bank, scarcity) for each in random.spawn(len(groups))]
-    fits = dict(zip(groups, tasks.run(fit, groups, augmenters), strict=True))
+    examples = dict(zip(groups, tasks.run(vary, groups, augmenters), strict=True))
+
+    def fit(modality: Modality) -> Fits:
+        lent = phonemes if [each.modality for each in groups[modality]] == ["audio"] else None
+        left_out, step = [fold.left_out for fold in folds], partial(tasks.step, modality)
+        return fit_with_trials(examples.pop(modality), units.symbols, left_out, lent, step)
+
+    # One after the other, each with every thread, since the lips' fit is much the longer.
+    fits = {modality: tasks.run(fit, [modality])[0] for modality in groups}
     if recipe.classifier.loss == "smooth-hinge":  # Exact SVMs see every unit equally often.
         counts = sum(each.counts for each in fits.values()) + 1
         priors = np.log(counts / np.sum(counts)) * recipe.words.prior_scale
@@ -153,6 +161,9 @@ def _decoder(pretrained: Model | None, sound: Fits | None) -> DecoderModel:
     check = pretrained and pretrained.decoder.rejector.phonemes
     if not (pretrained and check and sound) or sound.phonemes_of_units is None:
         return DecoderModel()
-    check = replace(check, expected=sound.phonemes_of_units, verifier=None, suffices=False)
+    in_view = replace(check.in_view, weight=TRUSTED_WEIGHTS, gap_weight=TRUSTED_WEIGHTS)
+    check = replace(
+        check, expected=sound.phonemes_of_units, verifier=None, in_view=in_view, suffices=False
+    )
     rejector = Rejector(phonemes=check)
     return DecoderModel(endpointer=pretrained.decoder.endpointer, rejector=rejector)

@@ -13,10 +13,10 @@ from lipbus.models.frontends.front_end import Block
 from lipbus.models.language.grammar import Grammar
 from lipbus.models.language.units import SILENCE
 from lipbus.models.model import Model
-from lipbus.models.pipeline import Choices, Tail, new_decoder, new_fuser
+from lipbus.models.pipeline import Choices, new_decoder
 from lipbus.models.stages.classifier.decider import Input, Projection, StreamModel, decide_clip
-from lipbus.models.stages.classifier.stage import posteriors_of
 from lipbus.models.training.aligning.forced import Alignment, align
+from lipbus.models.training.calibrating.hearing import verdicts
 from lipbus.models.training.data.takes import DOUBTFUL, Take
 
 VOICE_TAKES, VOICES_ASKED = 20, 3
@@ -86,14 +86,10 @@ def label_takes(
 
 def _commands(model: Model, sound: Block) -> list[Word]:
     """The words of a clip that holds commands and nothing else, however unsure some of them are."""
-    audio, times = model.streams["audio"], [tick_time(n) for n in range(len(sound.present))]
-    decided = decide_clip(audio, {"audio": sound})
-    tail = Tail(new_fuser(model), new_decoder(model, model.search, Choices(min_confidence=0)))
-    events = tail.push(posteriors_of(audio, "audio", decided, times, sound.activity.tolist()))
-    events += tail.flush()
+    events = verdicts(model, model.search, {"audio": sound}, Choices(min_confidence=0))
     if any(event.type == "rejected" for event in events):
         return []
-    return [word for event in events if event.type == "final" for word in event.words]
+    return [word for event in events for word in event.words]
 
 
 def _for_voice(stream: StreamModel, change: Floats) -> StreamModel:

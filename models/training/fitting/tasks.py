@@ -46,5 +46,6 @@ class Tasks:
         with one_thread(), threadpool_limits(each), pool:
             try:
                 return list(pool.map(work, modalities, *more))
-            finally:
+            except BaseException:
                 self._stop.set()
+                raise
