@@ -3,23 +3,28 @@
 Each clip is encoded once, and then goes through the rest of the pipeline for every model.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from common import DATA, Row, grid, lipbus, main, manifest, sound_of, work
+from common import DATA, GRAMMAR, Row, grid, lipbus, main, manifest, sound_of, work
+from msgspec.structs import replace
 from teaching import split
 
 from lipbus.clips.manifest import Clip, read_manifest
 from lipbus.clips.takes import load_takes
 from lipbus.models.base.ticks import TICK_RATE, Features, Sound
 from lipbus.models.frontends.timeline.sound_track import RATE
+from lipbus.models.language.grammar import Grammar
+from lipbus.models.language.scoring import count_errors, pair_up
 from lipbus.models.model import Model
 from lipbus.models.model_file import load_model
 from lipbus.models.pipeline import Pipeline, new_classifier, new_extractor
 from lipbus.models.recipe import read_recipe
 from lipbus.models.training.calibrating.regression import Example, regress, regress_words
 from lipbus.models.training.calibrating.witness import witness
+from lipbus.models.training.enrolling.enrol import enrol
 from lipbus.models.training.train import train
 
 ENGLISH, RECIPE = load_model("english"), read_recipe("default")
@@ -96,6 +101,21 @@ def several_people() -> list[Row]:
     return [["speaker", "enrolled", "errors, %"], *rows]
 
 
+def sentences() -> list[Row]:
+    """GRID's words, taught by the sound of sentences in which each has about two takes."""
+    counts, first = Counter[str](), []
+    for clip in grid("train"):
+        if any(counts[word] < 2 for word in clip.words):
+            first.append(clip)
+            counts.update(clip.words)
+    blind = replace(RECIPE, lips=replace(RECIPE.lips, features="none"))
+    model = enrol(load_takes(first, "face", RECIPE.area), blind, "face", Grammar.read(GRAMMAR))
+    heard = [(commands(model, clip), clip.words) for clip in grid("dev")[:60]]
+    wrong = sum(count_errors(pair_up(said, sum(found, ()))) for found, said in heard)
+    rates = round(100 * wrong / 6 / len(heard), 1), percent([not found for found, _ in heard])
+    return [["takes", "word error, %", "rejected, %"], [len(first), *rates]]
+
+
 def false_commands() -> list[Row]:
     talk, model = read_manifest(DATA / "speech" / "talk.csv"), arabic_model(("a3",))
     count = sum(len(commands(model, clip)) for clip in talk)
@@ -145,4 +165,4 @@ def rejector() -> list[Row]:
 
 
 if __name__ == "__main__":
-    main(__doc__, arabic, several_people, false_commands, training_time, rejector)
+    main(__doc__, arabic, several_people, sentences, false_commands, training_time, rejector)

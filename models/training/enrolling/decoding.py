@@ -14,9 +14,10 @@ from lipbus.models.stages.decoder.search import SearchSettings
 from lipbus.models.stages.decoder.stage import DecoderModel
 
 SEARCH = SearchSettings(garbage_cost=5.0, word_cost=1.5, pause_cost=0.4, beam=60.0)
-SENTENCE = Logistic({"fit": 1.8}, 5.3)
-ODD_WORD = Logistic({"fit": 1.8}, 7.5)
-WORD = Logistic({"margin": 1.5}, -1.5)
+SENTENCE = Logistic({"fit": 1.72}, 4.92)
+WORD = Logistic({"margin": 0.74, "fit": 0.79}, 0.91)
+ODD_WORD = replace(SENTENCE, bias=SENTENCE.bias + 1)
+"""The worst word of several is held to nearly the same as a command of one."""
 NO_TALK = Logistic(bias=4.0)
 """Only the check's ear for other talk is used. Much of it just before makes the odds even."""
 IN_VIEW = InView(clarity=(-1.5, -1.1))
