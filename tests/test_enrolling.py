@@ -5,19 +5,23 @@ import os
 import pty
 import termios
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from support import lipbus, wait_until
 
 from lipbus.clips.manifest import Clip, read_manifest, write_manifest
+from lipbus.demo import talker
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.ticks import Sound
 from lipbus.models.language.grammar import Grammar
 from lipbus.models.model_file import load_model
 from lipbus.models.pipeline import Pipeline
-from lipbus.models.training.data.takes import waveform
+from lipbus.models.recipe import read_recipe
+from lipbus.models.training.data.takes import make_take, waveform
 from lipbus.models.training.enrolling.likeness import likeness
+from lipbus.models.training.train import train
 from lipbus.teaching.enrolment import Enrolment
 from lipbus.teaching.keyboard import keys
 from lipbus.teaching.sitting import Sitting
@@ -158,3 +162,20 @@ def test_a_key_needs_no_enter_and_the_terminal_is_left_as_it_was(monkeypatch):
             os.write(keyboard, b"R")
             assert wait_until(typed) == "r"
         assert termios.tcgetattr(terminal) == before
+
+
+def test_two_takes_with_a_camera_teach_the_lips_too_which_do_no_harm(spoken):
+    random, recipe = np.random.default_rng(1), read_recipe("default")
+    said = [each for each in spoken if each[0][1] in ("fan", "drill")]
+    takes = []
+    for words, *_ in said * 2:
+        samples, frames = talker.say(random, words)
+        take = make_take([Sound(0, samples, 16_000)], frames, "mouth", recipe.area)
+        takes.append(replace(take, words=words))
+    model = train(takes, recipe, "mouth")
+    assert "other speech" in model.units.symbols
+    for coming in (["audio", "video"], ["video"]):
+        for words, samples, frames in said:
+            sounds = [Sound(0, samples, 16_000)] if "audio" in coming else []
+            events = Pipeline(model, coming).run(sounds, frames)
+            assert [e.text for e in events if e.type == "final"] == [" ".join(words)]

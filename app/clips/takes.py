@@ -19,7 +19,7 @@ from lipbus.models.base.files import written_whole
 from lipbus.models.frontends.timeline.mouth_track import Area, Roi
 from lipbus.models.training.data.takes import Take, make_take
 
-CACHE_VERSION = 2
+CACHE_VERSION = 3
 """Raise this when a change to reading or tracking makes cached takes differ from fresh ones."""
 
 

@@ -1,6 +1,5 @@
 """Teaching from a few takes: the sound first, which then labels the lips."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,27 +7,21 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from lipbus.models.base.arrays import Ints
-from lipbus.models.base.errors import InputError
 from lipbus.models.base.threads import one_thread
 from lipbus.models.frontends.timeline.mouth_track import Roi
 from lipbus.models.language.grammar import Grammar
 from lipbus.models.model import Model
 from lipbus.models.model_file import load_bundled
 from lipbus.models.recipe import PRETRAINED, SHIPPED, Recipe, read_recipe
-from lipbus.models.training.adapting.new_lips import CLASSIFIER, with_new_lips
 from lipbus.models.training.aligning.offset import with_offset_removed
-from lipbus.models.training.augmenting.augmenter import Augmenter
-from lipbus.models.training.data.scarcity import FEW_TAKES, Scarcity
+from lipbus.models.training.data.scarcity import FEW_TAKES
 from lipbus.models.training.data.takes import Take
+from lipbus.models.training.enrolling.lips import teach_lips
 from lipbus.models.training.enrolling.sound import small_bank, teach_sound
 from lipbus.models.training.fitting.tasks import Tasks
 
 PLENTY_TAKES = 25
 """Of a word, by all people together."""
-LIP_TICKS, MOST_LIP_COPIES = 30_000, 12
-
-log = logging.getLogger("lipbus")
 
 
 def has_few_takes(takes: Sequence[Take], recipe: Recipe) -> bool:
@@ -65,18 +58,6 @@ def enrol(
         if not seen or "video" not in recipe.modalities:
             return model
         takes, labels = [takes[n] for n in seen], [labels[n] for n in seen]
-        augmenter = Augmenter(_for_lips(recipe, labels), random, bank, Scarcity.of(takes))
-        try:
-            step = partial(Tasks(progress, 1).step, "video")
-            seeing = with_new_lips(model, takes, labels, augmenter, step, seed)
-        except InputError as error:
-            log.warning("the model reads no lips: %s", error)
-            return model
-    # So few takes cannot teach what to reject.
-    rejector = replace(seeing.decoder.rejector, with_lips=model.decoder.rejector.with_lips)
-    return replace(seeing, decoder=replace(seeing.decoder, rejector=rejector))
-
-
-def _for_lips(recipe: Recipe, labels: Sequence[Ints]) -> Recipe:
-    ticks = min(LIP_TICKS, MOST_LIP_COPIES * sum(map(len, labels)))
-    return replace(recipe, classifier=CLASSIFIER, training=replace(recipe.training, ticks=ticks))
+        return teach_lips(
+            model, takes, labels, bank, random, partial(Tasks(progress, 1).step, "video")
+        )
