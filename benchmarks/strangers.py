@@ -27,7 +27,7 @@ def error(recipe: object, letters: str, *options: str) -> str:
 def paper() -> list[Row]:
     literal = work("recipes") / "literal.toml"
     shipped = recipe_path("viseme-network").read_text()
-    literal.write_text(shipped.replace('"normalised-pixels"', '"pixels"'))
+    literal.write_text(shipped.replace('= "normalised-pixels"', '= "pixels"'))
     return [
         ["word error, % (and by speaker)", "b, f, o and y"],
         ["viseme-network", error("viseme-network", FOUR, "--isolated")],

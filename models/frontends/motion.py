@@ -56,9 +56,10 @@ class Motion(EdgesAndFlow, kw_only=True, frozen=True, tag="motion"):
         changes = np.concatenate(
             [context.rows(clip.features, clip.present, RunningMean(context)) for clip in clips]
         )
-        numbers, parts = self.flow.planes(np.arange(changes.shape[1]))[0], []
+        parts = []
         for planes, weight in (FLOW, 1), (EDGES, EDGE_WEIGHT):
-            own = numbers[planes].ravel()
+            own = np.zeros(changes.shape[1], bool)
+            self.flow.planes(own)[0, planes] = True
             parts.append(np.zeros((changes.shape[1], N_COMPONENTS)))
             parts[-1][own] = weight * _components(changes[:, own])
         reduction = np.hstack(parts) / np.sqrt((1 + EDGE_WEIGHT**2) / 2)
