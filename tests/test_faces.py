@@ -6,6 +6,7 @@ from functools import cache
 import cv2
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from lipbus.clips.manifest import read_manifest
 from lipbus.models.base.threads import one_thread
@@ -150,7 +151,8 @@ def test_lips_that_mouth_another_sentence_give_no_wrong_command(model, said):
 
 
 def test_a_voice_is_refused_over_lips_that_move_but_do_not_speak(model, said):
-    found = []
+    rejector = replace(model.decoder.rejector, still_motion=0)
+    model, found = replace(model, decoder=replace(model.decoder, rejector=rejector)), []
     for number in (0, 6, 48):
         words, samples, pictures = said("others", number)
         found += outcomes(model, samples, resting(pictures))
