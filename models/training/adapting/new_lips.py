@@ -14,14 +14,15 @@ from lipbus.models.language.likeness import VISEME_OF
 from lipbus.models.model import Model
 from lipbus.models.recipe import ClassifierSettings
 from lipbus.models.stages.classifier.decider import StreamModel
+from lipbus.models.training.adapting.labelling import hears_anyone
 from lipbus.models.training.adapting.voice import shares_of
 from lipbus.models.training.augmenting.augmenter import Augmenter, plain
 from lipbus.models.training.augmenting.scenes import Scene
 from lipbus.models.training.calibrating.calibrate import with_temperature
-from lipbus.models.training.calibrating.folds import Fold, choose_folds
+from lipbus.models.training.calibrating.folds import Fold
 from lipbus.models.training.calibrating.gate import fit_gate
-from lipbus.models.training.calibrating.rejector import with_lips_in_view
-from lipbus.models.training.calibrating.trials import Trial, run_trials
+from lipbus.models.training.calibrating.rejector import still_motion, with_lips_in_view
+from lipbus.models.training.calibrating.trials import Trial
 from lipbus.models.training.data.front_ends import fitted, new_front_ends
 from lipbus.models.training.data.takes import Take
 from lipbus.models.training.fitting.examples import Examples
@@ -48,27 +49,6 @@ class Learnt(NamedTuple):
     final: StreamModel
     shares: Floats | None = None
     """Each unit's share of its targets, if it is yet to be calibrated."""
-
-
-def with_new_lips(
-    model: Model,
-    takes: Sequence[Take],
-    labels: Sequence[Ints],
-    augmenter: Augmenter,
-    step: Step,
-    seed: int,
-) -> Model:
-    """Any lips that it had are replaced. Its hearing stays as it is."""
-    folds = choose_folds(augmenter.random, takes, labels, TRIED_TICKS)
-    lips = new_lips(model, takes, labels, folds, augmenter, step)
-    step("learning when to trust them")
-    fits: dict[Modality, list[StreamModel]] = {
-        "audio": [model.streams["audio"]] * len(folds),
-        "video": lips.trials,
-    }
-    trials = run_trials(augmenter, fits, folds, takes, labels)
-    model = replace(model, video=calibrated(model, "video", lips, trials))
-    return with_earned(trusting(model, trials, seed), seen_ticks(takes, labels))
 
 
 def new_lips(
@@ -112,7 +92,12 @@ def trusting(model: Model, trials: Sequence[Trial], seed: int) -> Model:
     gate = fit_gate(model, trials, seed)
     if gate is None:
         raise InputError("too few commands were seen to learn the lips from; give more clips")
-    return with_lips_in_view(replace(model, fusion=replace(model.fusion, gate=gate)), trials)
+    model = replace(model, fusion=replace(model.fusion, gate=gate))
+    if model.dictionary or not hears_anyone(model):
+        return with_lips_in_view(model, trials)
+    # An enrolled model's regressions are its whole defence against other speech.
+    rejector = replace(model.decoder.rejector, still_motion=still_motion(trials))
+    return replace(model, decoder=replace(model.decoder, rejector=rejector))
 
 
 def with_earned(model: Model, ticks: int) -> Model:
