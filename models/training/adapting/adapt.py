@@ -113,7 +113,8 @@ def adapt(
     trials = []
     if any(each.shares is not None for each in learnt.values()):
         progress("Learning how far to trust it")
-        fits = {"audio": [model.streams["audio"]] * len(lesson.folds)}
+        unchanged = [model.streams["audio"]] * len(lesson.folds)
+        fits: dict[Modality, list[StreamModel]] = {"audio": unchanged}
         fits |= {modality: each.trials for modality, each in learnt.items()}
         augmenter = _augmenter(model, "audio", VARIED_TICKS, random, bank)
         trials = run_trials(

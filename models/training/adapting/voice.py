@@ -22,8 +22,8 @@ POOLED_VISITS = 10
 
 def shares_of(units: Units) -> Floats:
     """The priors that fusion divides by."""
-    priors: Floats = np.exp(units.log_priors)
-    return priors / priors.sum()
+    shares: Floats = np.exp(units.log_priors) / np.exp(units.log_priors).sum()
+    return shares
 
 
 def nudged(
