@@ -328,7 +328,7 @@ def test_enroll_asks_again_resumes_and_adds_a_phrase(microphone, camera, tmp_pat
             "start fan",
             "start fan",
             "stop drill",
-        ]
+        ], advice
         assert "too loud" in "".join(advice)
         enroll.lines.get(timeout=30)
         enroll.process.send_signal(signal.SIGINT)

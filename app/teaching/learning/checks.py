@@ -62,7 +62,8 @@ def count_faults(model: Model, search: Search, takes: Sequence[Take]) -> Faults:
     for take in takes:
         scene = Scene.plain(take)
         clip: dict[Modality, Block] = {m: plain(f, scene) for m, f in model.front_ends.items()}
-        noisy = clip | {"audio": scene.sound(model.front_ends["audio"], in_crowd)}
+        noisy = dict(clip)
+        noisy["audio"] = scene.sound(model.front_ends["audio"], in_crowd)
         for place, each in enumerate([clip, noisy]):
             heard = finals(verdicts(model, search, each))
             faults[place] += (take.words not in heard) + sum(each != take.words for each in heard)

@@ -149,7 +149,8 @@ def _tried(
     if not held_out:
         return report
     is_kept = ~np.isin(ticks.takes, held_out)
-    model = assemble(pretrained, units, Ticks(*(each[is_kept] for each in ticks)))
+    kept = Ticks(ticks.features[is_kept], ticks.labels[is_kept], ticks.takes[is_kept])
+    model = assemble(pretrained, units, kept)
     pairs = []
     for number in held_out:
         heard = finals(verdicts(model, model.search, {"audio": clips[number]}))
