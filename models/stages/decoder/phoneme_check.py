@@ -185,7 +185,9 @@ class PhonemeCheck(Struct, frozen=True):
             return float(np.sum(1 - np.exp(self._log_posteriors(own)[:, SILENCE])))
 
         after = trail.ticks[last : len(trail.history)][: self.near_ticks]
-        before = earlier[-self.near_ticks :] + earlier[::-1][: self.touching_ticks]
+        before = earlier[-self.near_ticks :]
+        if len(path.spans) > 1:  # A word said alone often begins with a hum or a hiss.
+            before += earlier[::-1][: self.touching_ticks]
         return Neighbours(speech(before), speech(after), speech(earlier[-self.room_ticks :]))
 
     def _log_posteriors(self, ticks: Sequence[Tick]) -> Floats:

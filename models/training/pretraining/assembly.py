@@ -31,7 +31,7 @@ public <digit> = (zero | one | two | three | four | five | six | seven | eight |
 """
 LOG_DOUBT = -7.0
 SEARCH = SearchSettings(
-    garbage_cost=7.0, word_cost=1.5, pause_cost=0.4, beam=80.0, most_tokens=1500, sure_silence=1.0
+    garbage_cost=7.0, word_cost=1.5, pause_cost=0.4, beam=60.0, most_tokens=1500, sure_silence=1.0
 )
 ENDPOINTER = Endpointer(after_silence=7, after_garbage=11)
 """The wait is as long as half a second leaves, after the encoder's look-ahead and its blocks."""

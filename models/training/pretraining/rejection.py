@@ -40,7 +40,7 @@ NOISES = {"hiss": 0.45, "recorded": 0.22, "synthetic": 0.11, "crowd": 0.11, "tal
 MOST_HEARD = 7000
 """Phrases by speakers that the encoder was trained on."""
 N_RIVALS, N_UNRELATED = 12, 15
-UNRELATED_ODDS, NEAR_MISS_ODDS, VERIFIER_ODDS = 0.36, 0.07, 0.07
+UNRELATED_ODDS, NEAR_MISS_ODDS, VERIFIER_ODDS = 0.27, 0.07, 0.2
 """The odds, against a true command, that the rejector expects of each kind of false one."""
 LENGTH_EDGES = [14, 24, 40]
 """In ticks."""
