@@ -16,8 +16,11 @@ from lipbus.models.stages.decoder.stage import DecoderModel
 SEARCH = SearchSettings(garbage_cost=5.0, word_cost=1.5, pause_cost=0.4, beam=60.0)
 SENTENCE = Logistic({"fit": 1.72}, 4.92)
 WORD = Logistic({"margin": 0.74, "fit": 0.79}, 0.91)
+STRICTNESS = 1.0
+"""Taken from a sentence's log odds, since a false command is worse than a missed one. A person
+whose commands are missed can be enrolled."""
 ODD_WORD = replace(SENTENCE, bias=SENTENCE.bias + 1)
-"""The worst word of several is held to nearly the same as a command of one."""
+"""The worst word of several may fit somewhat worse than a command of one."""
 NO_TALK = Logistic(bias=4.0)
 """Only the check's ear for other talk is used. Much of it just before makes the odds even."""
 IN_VIEW = InView(clarity=(-1.5, -1.1))
@@ -30,5 +33,6 @@ def new_decoder_model(pretrained: DecoderModel, n_units: int) -> DecoderModel:
     log_priors = pretrained.rejector.phonemes.log_priors
     any_phoneme = np.ones((n_units, len(log_priors)), np.float32)
     check = PhonemeCheck(any_phoneme, log_priors, NO_TALK, TRUSTING, in_view=IN_VIEW)
-    rejector = Rejector(SENTENCE, SENTENCE, ODD_WORD, WORD, phonemes=check)
+    strict = replace(SENTENCE, bias=SENTENCE.bias - STRICTNESS)
+    rejector = Rejector(strict, strict, ODD_WORD, WORD, phonemes=check)
     return replace(pretrained, search=SEARCH, rejector=rejector)
