@@ -93,7 +93,9 @@ class Rejector(Struct, frozen=True):
         words_right = [self.word(cues) for cues in evidence.words]
         verdict = Verdict(math.prod(chances.values()), words_right, runs_on=runs_on)
         if verdict.is_command < EVEN_ODDS:
-            return verdict._replace(reason=min(chances, key=chances.__getitem__))
+            reason = min(chances, key=chances.__getitem__)
+            is_scrap = runs_on and reason == OTHER_WORDS
+            return verdict._replace(reason=SPEECH_AFTER if is_scrap else reason)
         return verdict._replace(reason=UNSURE if verdict.confidence < self.min_confidence else "")
 
     def _objection_of_lips(self, trail: Trail, evidence: Evidence) -> str:
