@@ -133,29 +133,6 @@ def adaptation() -> list[Row]:
     ]
 
 
-def another_language() -> list[Row]:
-    clips, rows = read_manifest(DATA / "arabic" / "all.csv"), []
-    for speaker in sorted({clip.speaker for clip in clips}):
-        taught, rest = split([clip for clip in clips if clip.speaker == speaker], 2)
-        model, seconds = train(speaker, taught)
-        others = split([clip for clip in clips[::5] if clip.speaker != speaker], 6)[0]
-        errors = [
-            evaluate(model, manifest("rest", tested), *flags)["quiet", None, "audio"]
-            for tested in (rest, others)
-            for flags in ([], ["--no-reject"])
-        ]
-        rows.append([speaker, seconds, *errors])
-    talk = lipbus("eval", model, DATA / "speech" / "talk.csv", "--non-commands", "--json").output
-    print(
-        "The last one's false commands an hour:",
-        json.loads(talk)["results"][0]["false_commands_per_hour"],
-    )
-    return [
-        ["Arabic, two takes", "training, s", "own", "--no-reject", "others", "--no-reject"],
-        *rows,
-    ]
-
-
 def lips_from_the_voice() -> list[Row]:
     rows = [[0, "", *in_quiet_and_babble("english", DEV, "both")]]
     for count in (10, 30, 100, 300):
@@ -249,7 +226,6 @@ if __name__ == "__main__":
         twenty_words,
         recipes,
         adaptation,
-        another_language,
         lips_from_the_voice,
         another_face,
         in_steps,
