@@ -76,6 +76,7 @@ def test_every_door_and_chunk_size_gives_the_same_events(workshop):
 def test_the_encoder_looks_ahead_under_250_ms_and_forgets_all_but_a_few_seconds():
     encoder, random = load_model("english").front_ends["audio"], np.random.default_rng(0)
     windows = random.normal(size=(600, encoder.window)).astype(np.float32) / 20
+    windows *= random.uniform(0.2, 1, (600, 1)).astype(np.float32)  # Or it would sleep.
     changed, present = windows.copy(), np.ones(600, bool)
     changed[300] *= 10
     one, other = (encoder.describe_clip(each, present).features for each in (windows, changed))
@@ -170,3 +171,21 @@ def test_a_taught_model_rejects_a_sentence_that_is_a_word_off(data, modality):
             recognizer = api.load("grid", grammar=" ".join(words) + "\n", modality=modality)
             accepted += len(recognizer.recognize(clip.path))
     assert accepted <= 2
+
+
+def test_the_encoder_sleeps_through_steady_noise_and_wakes_for_each_command(workshop):
+    random, speech = np.random.default_rng(0), sound_of(SPEECH)
+    samples = np.concatenate([np.zeros(16000 * 6), speech]).astype(np.float32)
+    samples += random.normal(size=len(samples)).astype(np.float32) * speech.std() / 10
+    events = verdicts(workshop, samples)
+    assert verdicts(workshop, samples, 800) == events
+    # In noise, the recording's "set the feed" can pass for "speed", with little confidence.
+    heard = [event for event in events if event.type == "final" and event.confidence > 0.8]
+    assert [(event.intent, event.slots) for event in heard] == MEANINGS
+
+    encoder = load_model("english").front_ends["audio"]
+    windows = np.lib.stride_tricks.sliding_window_view(samples, encoder.window)[::533]
+    features = encoder.describe_clip(windows, np.ones(len(windows), bool)).features
+    is_repeated = (features[1:] == features[:-1]).all(axis=1)
+    assert is_repeated[30:170].mean() > 0.9
+    assert not any(is_repeated[int(e.start * 30) : int(e.end * 30)].any() for e in heard)
