@@ -48,7 +48,7 @@ class Context(Struct, frozen=True, dict=True):
             gapped[present] = self.rows(features[present], present[present], mean)
             return gapped
         features = features.astype(np.float32)
-        rows = features - mean.follow(features)
+        rows: Floats = features - mean.follow(features)
         if self.reduction is not None:
             rows = product(rows, self.reduction)
         return np.concatenate((rows, features[:, :1] ** 3), axis=1) if self.levelled else rows

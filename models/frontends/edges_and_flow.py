@@ -1,4 +1,4 @@
-"""The default lip features: the flow grid's own numbers, and a check that they show a mouth."""
+"""Lip features that are the flow grid's own numbers, and a check that they show a mouth."""
 
 from collections.abc import Sequence
 from typing import Self

@@ -22,7 +22,9 @@ class ScaledContext(Context, kw_only=True, frozen=True):
     @classmethod
     def of(cls, plain: Context, floor: float) -> Self:
         """Its running mean starts from the stream's first picture, not from other people's."""
-        return cls(**asdict(plain) | {"memory": MEMORY, "trusted_ticks": 0, "floor": floor})
+        fields = asdict(plain)
+        fields.update(memory=MEMORY, trusted_ticks=0)
+        return cls(**fields, floor=floor)
 
     def stacked(self, rows: Floats, positions: Ints) -> Floats:
         stacked = super().stacked(rows, positions)

@@ -129,7 +129,8 @@ class _Encoding:
         self._run_blocks = 1 if inputs[0].shape[1] == encoder.block else RUN_BLOCKS
         self._present: Flags = np.zeros(encoder.delay, bool)
         self._watch = _Watch(encoder)
-        self._missed: deque[Floats] = deque(maxlen=encoder.sleep and encoder.sleep.rerun_blocks)
+        rerun_blocks = encoder.sleep.rerun_blocks if encoder.sleep else 0
+        self._missed: deque[Floats] = deque(maxlen=rerun_blocks)
         self._last = np.zeros((1, len(encoder.context.typical)), np.float16)
 
     def __call__(self, windows: Floats, present: Flags) -> Block:

@@ -72,9 +72,9 @@ def _balance(encoder: Encoder, mels: Tensor) -> None:
             (layer.feed_norm, layer.widen),
         ):
             sizes = (inputs[linear].abs().amax(0) / linear.weight.abs().amax(0) + 1e-6).sqrt()
-            norm.weight /= sizes
-            norm.bias /= sizes
-            linear.weight *= sizes
+            norm.weight.div_(sizes)
+            norm.bias.div_(sizes)
+            linear.weight.mul_(sizes)
 
 
 def _levels(rows: Tensor) -> tuple[float, int]:

@@ -92,8 +92,8 @@ class Layer(nn.Module):
             attended = self._attend(queries, keys[:, :, reached], values[:, :, reached], block)
             attended = attended.reshape(1, self.heads, -1, self.head_width)
         else:
-            parts = (each[:, :, None] for each in (queries, keys, values))
-            attended = self._attend(*parts, rows.shape[1])[:, :, 0]
+            queries, keys, values = (each[:, :, None] for each in (queries, keys, values))
+            attended = self._attend(queries, keys, values, rows.shape[1])[:, :, 0]
         rows = rows + self.attended(attended.transpose(1, 2).flatten(2))
         return rows + self.narrow(functional.gelu(self.widen(self.feed_norm(rows)))), kept
 
@@ -102,7 +102,7 @@ class Layer(nn.Module):
         offsets = torch.arange(self.memory + ticks) - torch.arange(ticks)[:, None]
         bias = self.offset_bias[:, None, offsets.clamp(0, self.memory)]
         bias = bias.masked_fill((offsets < 0) | (offsets > self.memory), -1e4)
-        logits = queries @ keys.transpose(-1, -2) * self.head_width**-0.5 + bias
+        logits: Tensor = queries @ keys.transpose(-1, -2) * self.head_width**-0.5 + bias
         return logits.softmax(-1) @ values
 
 

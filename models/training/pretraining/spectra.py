@@ -28,7 +28,8 @@ def _warped(random: Generator, mels: Floats) -> Floats:
     """Each formant moves on its own, as it does from one accent to another."""
     bands = np.arange(mels.shape[-1])
     sources = bands + np.interp(bands, KNOTS, random.normal(0, KNOT_SPREADS))
-    return mels @ np.maximum(1 - np.abs(bands[:, None] - sources), 0).astype(np.float32)
+    shares: Floats = np.maximum(1 - np.abs(bands[:, None] - sources), 0).astype(np.float32)
+    return mels @ shares
 
 
 def _suppressed(random: Generator, mels: Floats) -> Floats:
