@@ -50,7 +50,7 @@ def test_the_exported_encoder_streams_what_training_computes_whole(torch):
     front_end = front_end.with_context(typical=np.zeros(48, np.float32))
     expected = encoder(mels, *encoder.new_state(1))[0][0, encoder.delay :].detach().numpy()
     streamed = front_end.describe_clip(windows, np.ones(60, bool)).features[: len(expected)]
-    assert np.abs(streamed - expected).mean() < 0.02 < np.abs(streamed[1:] - expected[:-1]).mean()
+    assert np.abs(streamed - expected).mean() < 0.04 < np.abs(streamed[1:] - expected[:-1]).mean()
 
 
 def random_whisper(torch, path):

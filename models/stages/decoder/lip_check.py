@@ -39,11 +39,13 @@ class LipCues(NamedTuple):
 
 
 class LipCheck(Struct, frozen=True):
-    speaking: Logistic = Logistic({"speechiness": 1, "liveliness": 2, "synchrony": 2}, -0.5)
+    speaking: Logistic = Logistic({"speechiness": 1.0, "liveliness": 2.0, "synchrony": 2.0}, -0.5)
     """Whether the lips were speaking. They need not be read well, so a stranger's pass."""
-    conflict: Logistic = Logistic({"sureness": 10, "synchrony": -1, "vagueness": -10}, -1.75)
+    conflict: Logistic = Logistic({"sureness": 10.0, "synchrony": -1.0, "vagueness": -10.0}, -1.75)
     """Whether the streams said different things: the surer both are, the better they must agree."""
-    contradiction: Logistic = Logistic({"objection": 10, "overlap": -10, "vagueness": -40}, -0.5)
+    contradiction: Logistic = Logistic(
+        {"objection": 10.0, "overlap": -10.0, "vagueness": -40.0}, -0.5
+    )
     """The same, for sentences that keep in step by chance."""
     objecting_gap: tuple[float, float] = (3.0, 6.0)
     """A stream's objection grows from none to full as its best unit leads the path's by these."""
