@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from common import BABBLE, DIGITS, GRAMMAR, HERE, Row, evaluate, grid, lipbus, main, manifest, work
+from msgspec.structs import replace
 
 from lipbus.clips.manifest import Clip
+from lipbus.models.model_file import load_model, save_model
 
 BUNDLED = HERE.parent / "models" / "bundled"
 
@@ -30,6 +32,10 @@ def _train_grid(clips: Sequence[Clip], path: Path) -> float:
 def digits() -> list[Row]:
     path, clips = BUNDLED / "digits.lipbus", digit_clips()
     seconds = lipbus("adapt", "english", manifest("bundle-digits", clips), "-o", path).seconds
+    # It is for anyone, so it keeps the hearing that has not moved towards these talkers.
+    english, model = load_model("english"), load_model(path)
+    save_model(replace(model, audio=english.audio, units=english.units), path)
+    path.with_suffix(".before.lipbus").unlink(missing_ok=True)
     return [["clips", "seconds", "MB"], [len(clips), round(seconds), path.stat().st_size / 1e6]]
 
 

@@ -34,11 +34,10 @@ NODES = {"camera", "microphone", "features", "audio-svm", "visual-svm", "fusion"
 
 
 @pytest.fixture
-def live(tmp_path, clips):
+def live(tmp_path, clips, request):
     """A graph that drops frames rather than wait, as it would on devices."""
-    (tmp_path / "graph.toml").write_text(
-        graph_text(playing(clips, 20), top="live = true\nhang_seconds = 3")
-    )
+    top = f"live = true\nhang_seconds = {getattr(request, 'param', 3)}"
+    (tmp_path / "graph.toml").write_text(graph_text(playing(clips, 20), top=top))
     with Running("run", tmp_path / "graph.toml", "--json") as graph:
         graph.logged("ready")
         yield graph
@@ -70,11 +69,13 @@ def test_each_node_killed_in_turn_is_restarted(live, said):
     assert set(live.nodes()) == NODES
 
 
+@pytest.mark.parametrize("live", [7], indirect=True)
 def test_a_hung_node_is_restarted_and_the_other_stream_carries_on_meanwhile(live):
+    """It hangs for long enough to hold a whole sentence, since none may span the loss."""
     old = live.nodes()["audio-svm"]
     os.kill(old, signal.SIGSTOP)
     wait_until(lambda: live.next_final()["audio_weight"] == 0)
-    live.logged("audio-svm hung for 3 s")
+    live.logged("audio-svm hung for 7 s")
     wait_until(lambda: live.next_final()["audio_weight"] > 0)
     assert not is_alive(old)
 

@@ -92,7 +92,7 @@ def test_the_gate_trusts_whichever_stream_is_sure_and_familiar():
         cues = Cues(gate.cues)
         for tick in range(60):
             sure = np.log(np.eye(n_units)[1 + tick] * 0.8 + 0.2 / n_units)
-            vague = np.log(np.full(n_units, 1 / n_units))
+            vague = np.log(np.eye(n_units)[1 + tick] * 0.05 + 0.95 / n_units)
             sound = (sure, 0.9, -20 if tick else -60) if good == "audio" else (vague, 0.4, -20)
             lips = (sure, 0.9, 1) if good == "video" else (vague, 0.4, 1)
             both = Posteriors(0, "audio", *sound), Posteriors(0, "video", *lips)
