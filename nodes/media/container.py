@@ -104,8 +104,8 @@ def video_stream(container: InputContainer) -> Any:
 
 def nanoseconds_of(stream: Any) -> Callable[[int], int]:
     """Converts from the stream's own units. Fractions would cost more than decoding the sound."""
-    numerator, denominator = (stream.time_base or 0).as_integer_ratio()
-    scale = numerator * 10**9
+    unit = stream.time_base or 0
+    scale, denominator = unit.numerator * 10**9, unit.denominator
     return lambda n: n * scale // denominator if n >= 0 else -(-n * scale // denominator)
 
 
