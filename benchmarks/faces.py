@@ -19,7 +19,7 @@ from lipbus.evaluation.noises import Noise, find_noise
 from lipbus.models.base.arrays import Floats, Picture
 from lipbus.models.base.threads import one_thread
 from lipbus.models.base.ticks import Frame, Sound
-from lipbus.models.frontends.face.networks import detect
+from lipbus.models.frontends.face.networks import Networks
 from lipbus.models.language.grammar import Grammar
 from lipbus.models.language.scoring import count_errors, pair_up
 from lipbus.models.model import Model
@@ -57,7 +57,7 @@ def talkers() -> dict[str, list[Scene]]:
 
 
 def _shows_a_face(scene: Scene) -> bool:
-    return all(detect(picture, 180 + 144j, 360) for picture in scene.pictures[15::15])
+    return all(Networks().detect(picture, 180 + 144j, 360) for picture in scene.pictures[15::15])
 
 
 def models() -> dict[str, Model]:

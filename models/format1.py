@@ -1,6 +1,7 @@
 """Opening a model of format 1, which left many of its parameters in the code.
 
 The numbers here are those of that code. They must not follow later changes of the defaults.
+What format 1 had no counterpart of is left to the defaults, which a test holds still.
 """
 
 import hashlib
@@ -11,6 +12,7 @@ import msgspec
 import numpy as np
 
 from lipbus.models.base.arrays import Floats
+from lipbus.models.frontends.timeline.mouth_track import Area
 from lipbus.models.language.grammar.format1 import upgraded
 from lipbus.models.model import Model, fingerprint
 
@@ -30,7 +32,10 @@ SOUNDS: dict[str, Json] = {
         "floor": 1e-8,
     },
 }
-AREAS = {"lower-face": {"drop": 0.3, "span": 1.4}, "mouth": {"drop": 0.22, "span": 0.85}}
+AREAS: dict[str, Json] = {
+    "lower-face": {"drop": 0.3, "span": 1.4},
+    "mouth": {"drop": 0.22, "span": 0.85},
+}
 FLOW = {"rows": 10, "columns": 8, "damping": 0.05, "gain": 1.2}
 DOUBT = {"doubt_ticks": 60, "clear_excess": 0.15}
 GATE = {
@@ -117,7 +122,7 @@ def _parameters(modality: str, recipe: Json) -> Json:
     if modality == "audio":
         return SOUNDS.get(sound["features"], {}) | {"kind": sound["features"]}
     own = {name: lips[name] for name in ("width", "height") if lips["features"] == "pixels"}
-    area = AREAS[lips["area"]] | {"size": 48, "margin": 3}
+    area = msgspec.to_builtins(Area(**AREAS[lips["area"]], size=48, margin=3))
     return own | {"kind": lips["features"], "area": area, "flow": FLOW}
 
 

@@ -12,8 +12,8 @@ from lipbus.clips.manifest import read_manifest
 from lipbus.models.base.threads import one_thread
 from lipbus.models.base.ticks import MODALITIES, Frame, Sound
 from lipbus.models.frontends.face import networks
-from lipbus.models.frontends.face.crowd import MOST_FACES, Crowd
-from lipbus.models.frontends.face.key import Key
+from lipbus.models.frontends.face.crowd import Crowd, CrowdSettings
+from lipbus.models.frontends.face.key import Key, KeySettings
 from lipbus.models.frontends.face.pose import Pose, cut
 from lipbus.models.frontends.face.tracker import Cutting
 from lipbus.models.frontends.timeline.grid import Grid, drain
@@ -24,7 +24,7 @@ from lipbus.models.stages.decoder.rejector import CONFLICT, OTHER_SPEAKER
 from lipbus.models.training.data.takes import make_take, waveform
 
 FRAME_NS = 40_000_000
-CUTTING = Cutting(0.3j, 1.4, 48)
+CROWD, CUTTING = CrowdSettings(), Cutting(0.3j, 1.4, 48)
 
 
 @pytest.fixture(autouse=True)
@@ -163,7 +163,7 @@ def test_a_voice_is_refused_over_lips_that_move_but_do_not_speak(model, said):
 @pytest.mark.parametrize("has_face", [True, False])
 def test_no_network_runs_while_nothing_moves(said, runs, has_face):
     picture = said("dev", 0)[2][0]
-    crowd, crops = Crowd(CUTTING), []
+    crowd, crops = Crowd(CROWD, CUTTING), []
     for time_ns, pixels in frames_of(noisy([picture if has_face else picture[:, -80:]] * 120)):
         if time_ns == 2 * 10**9:
             runs.clear()
@@ -174,7 +174,7 @@ def test_no_network_runs_while_nothing_moves(said, runs, has_face):
 
 
 def test_a_sleeping_tracker_wakes_for_speech(said):
-    pictures, crowd, awake = said("dev", 0)[2], Crowd(CUTTING), Crowd(CUTTING)
+    pictures, crowd, awake = said("dev", 0)[2], Crowd(CROWD, CUTTING), Crowd(CROWD, CUTTING)
     slept = [crowd.crops(each, time)[0] for time, each in frames_of(pictures[:1] * 50 + pictures)]
     assert slept[40] is slept[49]
     for crop, (time, picture) in zip(slept[50:], frames_of(pictures), strict=True):
@@ -183,7 +183,7 @@ def test_a_sleeping_tracker_wakes_for_speech(said):
 
 def test_a_small_face_that_enters_a_large_picture_is_found_at_once(said):
     near, far = said("dev", 0)[2], said("others", 30)[2]
-    room, crowd, counts = np.full((720, 1280), 110, np.uint8), Crowd(CUTTING), []
+    room, crowd, counts = np.full((720, 1280), 110, np.uint8), Crowd(CROWD, CUTTING), []
     room[:576, :720] = cv2.resize(near[0], None, fx=2, fy=2)
     for number in range(225):
         if number >= 200:
@@ -195,7 +195,7 @@ def test_a_small_face_that_enters_a_large_picture_is_found_at_once(said):
 
 def test_portraits_do_not_keep_a_newcomer_out(said):
     portrait, person = said("dev", 0)[2][0][:, 40:280], said("others", 30)[2]
-    crowd, wall = Crowd(CUTTING), np.full((576, 720), 110, np.uint8)
+    crowd, wall = Crowd(CROWD, CUTTING), np.full((576, 720), 110, np.uint8)
     wall[:, :480] = np.tile(portrait, (2, 2))
     for number in range(150):
         if number == 124:
@@ -204,7 +204,7 @@ def test_portraits_do_not_keep_a_newcomer_out(said):
         if number > 124:
             wall[:288, 480:] = person[number - 110][:, 60:300]
         after = set(crowd.crops(wall, number * FRAME_NS))
-    assert len(before) == len(after) == MOST_FACES
+    assert len(before) == len(after) == CROWD.most_faces
     assert after - before
 
 
@@ -214,7 +214,7 @@ def test_the_key_measures_a_known_motion(said, shift):
     offset = pose.origin * (1 - turn) + shift
     matrix = np.array([[turn.real, -turn.imag, offset.real], [turn.imag, turn.real, offset.imag]])
     moved = (cv2.warpAffine(picture, matrix, (360, 288)) * 0.7 + 20).astype(np.uint8)
-    found, misfit = Key(picture, pose).follow(moved, pose)
+    found, misfit = Key(KeySettings(), picture, pose).follow(moved, pose)
     assert found.distance(Pose(pose.origin + shift, pose.axis * turn)) < 0.005
     assert misfit < 0.01
 

@@ -1,8 +1,12 @@
 import contextlib
+import hashlib
 import io
 import json
 import pickle
 import zipfile
+from functools import reduce
+from operator import getitem
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -15,13 +19,14 @@ from support import FIXTURES, TALKER_MODEL
 from lipbus.models import format1
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.files import written_whole
+from lipbus.models.frontends.face import networks
 from lipbus.models.model import fingerprint
 from lipbus.models.model_file import BUNDLED, load_model, save_model
 from lipbus.models.stages.decoder.cues import SentenceCues
 
 
-def rewritten(path, change):
-    with zipfile.ZipFile(TALKER_MODEL) as old, zipfile.ZipFile(path, "w") as new:
+def rewritten(path, change, source=TALKER_MODEL):
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(path, "w") as new:
         members = {name: old.read(name) for name in old.namelist()}
         for name, data in (members | change(members)).items():
             new.writestr(name, data)
@@ -133,3 +138,46 @@ def test_a_bundled_model_is_small_and_has_a_card(name):
 
 def test_a_model_stored_in_format_2_opens_whole(model):
     assert fingerprint(load_model(FIXTURES / "talker-v2.lipbus")) == fingerprint(model)
+
+
+def settings_of(value, path=""):
+    """Each number and name in a model, by its place."""
+    if isinstance(value, dict):
+        return {k: v for key in value for k, v in settings_of(value[key], f"{path}/{key}").items()}
+    if isinstance(value, list | tuple) and any(isinstance(part, dict) for part in value):
+        return settings_of(dict(enumerate(value)), path)
+    return {path: json.loads(json.dumps(value))}
+
+
+def test_a_parameter_that_an_old_file_lacks_keeps_its_value(model):
+    """If this fails, a default has changed: give its old value in `format1.py`."""
+    plain = msgspec.to_builtins(model, enc_hook=lambda _: "array")
+    pinned = json.loads((FIXTURES / "talker-settings.json").read_text())
+    assert len(pinned) > 100
+    assert settings_of(plain).items() >= pinned.items()
+
+
+@pytest.mark.parametrize(
+    "part", ["crowd/tracker/key/lost", "crowd/lookout/part_span", "speaker/takeover"]
+)
+def test_the_fingerprint_follows_the_face_tracker(model, tmp_path, part):
+    def halve(members):
+        whole = json.loads(members["model.json"])
+        *outer, name = f"front_end/area/{part}".split("/")
+        reduce(getitem, outer, whole["model"]["video"]["inputs"][0])[name] /= 2
+        return {"model.json": json.dumps(whole)}
+
+    save_model(model, tmp_path / "whole")
+    other = load_model(rewritten(tmp_path / "m", halve, tmp_path / "whole"))
+    assert other.features_fingerprint() != model.features_fingerprint()
+
+
+def test_the_face_networks_that_models_name_never_change():
+    folder = Path(networks.__file__).parent
+    digests = {
+        p.stem: hashlib.sha256(p.read_bytes()).hexdigest()[:12] for p in folder.glob("*.onnx")
+    }
+    assert digests == {
+        "face_detection_short_range": "b5b64c9189eb",
+        "face_landmark": "34ff1e7f01ee",
+    }

@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
@@ -13,6 +13,7 @@ from lipbus.models.base.errors import InputError
 from lipbus.models.base.text import read_text
 
 Table = dict[str, Any]
+Positive = Annotated[float, msgspec.Meta(gt=0)]
 T = TypeVar("T", bound=msgspec.Struct)
 TITLE = re.compile(r"\A(?:[^\n=\[]*\n)+")
 MISTYPED_SETTING = re.compile(

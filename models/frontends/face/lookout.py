@@ -2,30 +2,43 @@
 
 from collections.abc import Sequence
 from itertools import product
+from typing import Annotated
 
 import cv2
 import numpy as np
+from msgspec import Meta, Struct
 
 from lipbus.models.base.arrays import Flags, Picture
-from lipbus.models.frontends.face.networks import detect
+from lipbus.models.base.settings import Positive
+from lipbus.models.frontends.face.networks import Networks
 from lipbus.models.frontends.face.pose import Pose
 
-CELLS, CHANGE = 48, 10
-"""The picture is watched as so many cells a side. One has changed after so many grey levels."""
-PERSON = (-1.7 - 2.7j, 1.7 + 1j), (-3 + 0.7j, 3 + 5j)
-"""The corners of a known face's head and body, in face units. Changes there are that person's."""
-PART_SPAN, PART_STEP = 0.45, 1 / 3.5
-"""A face too small to see in the whole picture is sought in nine parts. These are shares of it."""
-SMALL_PICTURE = 420
-"""In one no wider, such a face is too small to read, and worth seeking only for want of another."""
-WAITS_NS = {False: [100_000_000] * 10 + [300_000_000], True: [200_000_000] * 4 + [1_000_000_000]}
-"""Between looks, by whether a face is known and by how many in a row have met with change."""
-ROUND_NS = 10_000_000_000
-"""One part is searched this often though nothing changes, since a dim face changes little."""
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom."""
+Waits = Annotated[tuple[int, ...], Meta(min_length=1)]
+
+
+class LookoutSettings(Struct, frozen=True):
+    cells: Annotated[int, Meta(ge=3, le=300, multiple_of=3)] = 48
+    change: int = 10
+    """The picture is watched as `cells` a side. One has changed after so many grey levels."""
+    person: tuple[Box, ...] = ((-1.7, -2.7, 1.7, 1.0), (-3.0, 0.7, 3.0, 5.0))
+    """A known face's head and body, in face units. Changes there are that person's."""
+    part_span: Positive = 0.45
+    part_step: float = 1 / 3.5
+    """A face too small to see in the whole picture is sought in nine parts, by these shares."""
+    small_picture: int = 420
+    """In one no wider, such a face is too small to read, and sought only for want of another."""
+    waits_ms: Waits = (100,) * 10 + (300,)
+    """Between looks, by how many in a row have met with change."""
+    waits_beside_a_face_ms: Waits = (200,) * 4 + (1000,)
+    round_ns: int = 10_000_000_000
+    """One part is searched this often though nothing changes, since a dim face changes little."""
 
 
 class Lookout:
-    def __init__(self) -> None:
+    def __init__(self, settings: LookoutSettings, networks: Networks) -> None:
+        self._settings, self._detect = settings, networks.detect
         self._cells: Picture | None = None
         self._due_ns = self._round_ns = -(2**63)
         self._rounds = 0
@@ -42,45 +55,50 @@ class Lookout:
         """The rough poses of faces that are not among those `known`, largest first."""
         if time_ns < self._due_ns:
             return []
-        changed = self._changed_parts(picture, known)
+        settings, changed = self._settings, self._changed_parts(picture, known)
         if time_ns >= self._round_ns:
             changed[(self._rounds + 4) % 9] = True
-            self._rounds, self._round_ns = self._rounds + 1, time_ns + ROUND_NS
+            self._rounds, self._round_ns = self._rounds + 1, time_ns + settings.round_ns
         self._owed += 9 * changed + (self._owed > 0)
         is_whole_owed, self._is_whole_owed = self._is_whole_owed or bool(changed.any()), False
-        is_busy, waits = is_whole_owed or self._owed.any(), WAITS_NS[bool(known)]
+        is_busy = is_whole_owed or self._owed.any()
+        waits = settings.waits_beside_a_face_ms if known else settings.waits_ms
         self._unrest = min(self._unrest + 1 if is_whole_owed else 0, len(waits) - 1)
         found = self._search(picture, known, is_whole_owed) if is_busy else []
-        self._due_ns = time_ns + waits[self._unrest]
+        self._due_ns = time_ns + waits[self._unrest] * 10**6
         return found
 
     def _search(self, picture: Picture, known: Sequence[Pose], is_whole_owed: bool) -> list[Pose]:
-        height, width = picture.shape
+        settings, (height, width) = self._settings, picture.shape
         middle, span = complex(width - 1, height - 1) / 2, max(width, height)
-        found = _unknown(detect(picture, middle, span), known) if is_whole_owed else []
-        if (known or found) and span <= SMALL_PICTURE:
+        found = _unknown(self._detect(picture, middle, span), known) if is_whole_owed else []
+        if (known or found) and span <= settings.small_picture:
             self._owed[:] = 0
         if self._owed.any():
             row, column = divmod(int(self._owed.argmax()), 3)
             self._owed[3 * row + column] = 0
-            part = middle + complex((column - 1) * width, (row - 1) * height) * PART_STEP
-            found += _unknown(detect(picture, part, span * PART_SPAN), [*known, *found])
+            part = middle + complex((column - 1) * width, (row - 1) * height) * settings.part_step
+            found += _unknown(
+                self._detect(picture, part, span * settings.part_span), [*known, *found]
+            )
         return found
 
     def _changed_parts(self, picture: Picture, known: Sequence[Pose]) -> Flags:
-        sampled = cv2.resize(picture, (2 * CELLS, 2 * CELLS))
-        cells = cv2.resize(sampled, (CELLS, CELLS), interpolation=cv2.INTER_AREA)
+        side = self._settings.cells
+        sampled = cv2.resize(picture, (2 * side, 2 * side))
+        cells = cv2.resize(sampled, (side, side), interpolation=cv2.INTER_AREA)
         self._cells = cells if self._cells is None else self._cells
-        changed = cv2.absdiff(cells, self._cells) > CHANGE
+        changed = cv2.absdiff(cells, self._cells) > self._settings.change
         # The others keep their old level, so that a slow change adds up.
         np.copyto(self._cells, cells, where=changed)
-        down, across = (CELLS / length for length in picture.shape)
-        for pose, corners in product(known, PERSON):
-            first, last = (pose.origin + corner * abs(pose.axis) for corner in corners)
+        down, across = (side / length for length in picture.shape)
+        for pose, (left, top, right, bottom) in product(known, self._settings.person):
+            first = pose.origin + complex(left, top) * abs(pose.axis)
+            last = pose.origin + complex(right, bottom) * abs(pose.axis)
             rows = slice(max(int(first.imag * down), 0), max(int(last.imag * down) + 1, 0))
             columns = slice(max(int(first.real * across), 0), max(int(last.real * across) + 1, 0))
             changed[rows, columns] = False
-        return np.ravel(changed.reshape(3, CELLS // 3, 3, CELLS // 3).any(axis=(1, 3)))
+        return np.ravel(changed.reshape(3, side // 3, 3, side // 3).any(axis=(1, 3)))
 
 
 def _unknown(poses: list[Pose], known: Sequence[Pose]) -> list[Pose]:

@@ -11,9 +11,9 @@ from msgspec import Meta, Struct
 
 from lipbus.models.base.arrays import Floats, Picture
 from lipbus.models.base.ticks import Frame
-from lipbus.models.frontends.face.crowd import Crops, Crowd
+from lipbus.models.frontends.face.crowd import Crops, Crowd, CrowdSettings
 from lipbus.models.frontends.face.tracker import Cutting
-from lipbus.models.frontends.timeline.speaker import Speaker
+from lipbus.models.frontends.timeline.speaker import Speaker, SpeakerSettings
 
 Roi = Literal["face", "mouth"]
 AreaName = Literal["lower-face", "mouth"]
@@ -25,7 +25,7 @@ HELD_NS = 45_000_000
 
 
 class Area(Struct, frozen=True):
-    """The part of a face that is cropped."""
+    """The part of a face that is cropped, and how that face is found, followed and chosen."""
 
     drop: float
     """How far down the face its centre lies, in face units."""
@@ -34,6 +34,8 @@ class Area(Struct, frozen=True):
     """Pixels a side."""
     margin: Annotated[int, Meta(ge=0, le=6)] = 3
     """Pixels that features leave out at each edge, which lets training shift and turn the crop."""
+    crowd: CrowdSettings = CrowdSettings()
+    speaker: SpeakerSettings = SpeakerSettings()
 
 
 AREAS: dict[AreaName, Area] = {"lower-face": Area(0.3, 1.4), "mouth": Area(0.22, 0.85)}
@@ -44,8 +46,9 @@ class MouthTrack:
 
     def __init__(self, roi: Roi, area: Area) -> None:
         self._area, cutting = area, Cutting(area.drop * 1j, area.span, area.size)
-        self._crowd = Crowd(cutting) if roi == "face" else None
-        self._speaker = Speaker(area.drop + np.linspace(-0.5, 0.5, area.size) * area.span)
+        self._crowd = Crowd(area.crowd, cutting) if roi == "face" else None
+        rows = area.drop + np.linspace(-0.5, 0.5, area.size) * area.span
+        self._speaker = Speaker(area.speaker, rows)
         self._pictures: deque[tuple[int, Crops]] = deque()
         self._latest: Crops = {}
         self.covered_ns: int | None = None

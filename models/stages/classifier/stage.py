@@ -74,20 +74,18 @@ class Classifier:
         times = [tick.time_ns if tick else 0 for tick in due]
         is_audio = self._modality == "audio"
         activity = [(tick.level if is_audio else tick.motion) if tick else 0.0 for tick in due]
-        made = []
-        changes = self._face_changes(newest)
+        if not (self._decider and self._model):
+            pairs = zip(due, activity, strict=True)
+            return [
+                Posteriors(t.time_ns, self._modality, None, 0.0, each) for t, each in pairs if t
+            ]
+        made, changes = [], self._face_changes(newest)
         starts = sorted({*range(0, len(due), STREAM_TICKS), *changes, len(due)})
         for part in starmap(slice, pairwise(starts)):
-            if self._decider and self._model:
-                if part.start in changes:
-                    self._decider.change_face()
-                decided = self._decider.push([(rows[part], has[part]) for rows, has in inputs])
-                made += posteriors_of(
-                    self._model, self._modality, decided, times[part], activity[part]
-                )
-            else:
-                pairs = zip(times[part], activity[part], strict=True)
-                made += [Posteriors(time, self._modality, None, 0.0, each) for time, each in pairs]
+            if part.start in changes:
+                self._decider.change_face()
+            decided = self._decider.push([(rows[part], has[part]) for rows, has in inputs])
+            made += posteriors_of(self._model, self._modality, decided, times[part], activity[part])
         return [posteriors for posteriors, tick in zip(made, due, strict=True) if tick]
 
     def _face_changes(self, ticks: Sequence[Features | None]) -> list[int]:

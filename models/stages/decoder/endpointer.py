@@ -13,7 +13,7 @@ Ticks = Annotated[int, Meta(ge=1, le=120 * TICK_RATE)]
 
 
 class Endpointer(Struct, frozen=True):
-    """All in ticks."""
+    """Its lengths are in ticks."""
 
     after_silence: Ticks = 2
     """A whole sentence is over after this much silence."""
@@ -34,6 +34,15 @@ class Endpointer(Struct, frozen=True):
     """How much is searched again after a fresh start, since a sentence may have just begun."""
     shortest_speech: Ticks = 8
     """Less than this is not worth an event."""
+    break_ticks: Ticks = TICK_RATE
+    """Ticks that come this far apart belong to different utterances."""
+    partial_every: Ticks = 3
+    back_to_back: float = 13.5
+    """A command that follows another this closely is of the same breath."""
+    most_held: Annotated[int, Meta(ge=0)] = 2
+    """A command that this many more have followed, back to back, was no scrap of other talk."""
+    least_speech_share: float = 0.7
+    """A forced sentence must be mostly speech, or every cough would be given one."""
 
     def __post_init__(self) -> None:
         shortest = min(

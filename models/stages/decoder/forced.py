@@ -6,9 +6,6 @@ from lipbus.models.stages.decoder.rejector import Verdict
 from lipbus.models.stages.decoder.search import Role
 from lipbus.models.stages.decoder.stage import Decoder
 
-LEAST_SPEECH_SHARE = 0.7
-"""A forced sentence must be mostly speech, or every cough would be given one."""
-
 
 class ForcedDecoder(Decoder):
     """Gives the nearest sentence for each utterance, and at least one for the stream."""
@@ -30,7 +27,7 @@ class ForcedDecoder(Decoder):
         if forced is None:
             return []
         spoken = sum(span.stop - span.start for span in forced[1].spans)
-        is_speech = len(trail.speech()) > LEAST_SPEECH_SHARE * spoken
+        is_speech = len(trail.speech()) > self._endpointer.least_speech_share * spoken
         return self._conclude(*forced) if is_owed or is_speech else []
 
     def _decide(self, event: Event, verdict: Verdict, evidence: Evidence) -> list[Event]:

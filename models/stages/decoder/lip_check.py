@@ -4,20 +4,16 @@ Fusion makes something of any two streams. Here their own posteriors are set sid
 """
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from lipbus.models.base.arrays import Floats
 from lipbus.models.language.units import SILENCE
 from lipbus.models.stages.decoder.cues import Evidence
 from lipbus.models.stages.decoder.logistic import Logistic
 from lipbus.models.stages.decoder.trail import Trail
-
-NEIGHBOURS = np.array([[-1], [0], [1]])
-"""A stream supports the path if it is a tick early or late."""
-FEWEST_TICKS = 4
 
 
 class LipCues(NamedTuple):
@@ -54,6 +50,9 @@ class LipCheck(Struct, frozen=True):
     idle_weight: float = 0.9
     """Nor is there if the sound had this much of the weight, since the lips then did no harm."""
     most_speechiness: float = 4.0
+    fewest_ticks: Annotated[int, Meta(ge=1)] = 4
+    slack_ticks: Annotated[int, Meta(ge=0, le=30)] = 1
+    """A stream supports the path if it is so many ticks early or late."""
     in_step_ticks: int = 3
     """Ticks any further apart are out of step."""
     before_ticks: int = 30
@@ -68,13 +67,14 @@ class LipCheck(Struct, frozen=True):
     def cues(self, trail: Trail, evidence: Evidence) -> LipCues | None:
         """None unless the lips were in view and there was sound."""
         both = [(unit, tick.streams) for unit, tick in evidence.spoken if tick.streams is not None]
-        if evidence.motion is None or len(both) < max(FEWEST_TICKS, len(evidence.spoken) / 2):
+        if evidence.motion is None or len(both) < max(self.fewest_ticks, len(evidence.spoken) / 2):
             return None
         units, ticks = np.array([unit for unit, _ in both]), np.arange(len(both))
         logs = np.stack([streams for _, streams in both], axis=1).astype(float).clip(-50, 0)
         # These are all the sound's and then the lips', by ticks.
         posteriors, scores = np.exp(logs), logs - trail.search.units.log_priors
-        support = scores[:, ticks, units.take(ticks + NEIGHBOURS, mode="clip")].max(axis=1)
+        slack = np.arange(-self.slack_ticks, self.slack_ticks + 1)[:, None]
+        support = scores[:, ticks, units.take(ticks + slack, mode="clip")].max(axis=1)
         sureness = posteriors[..., SILENCE + 1 :].max(axis=2)
         objections = sureness * np.interp(scores.max(axis=2) - support, self.objecting_gap, [0, 1])
         sound_objects, lips_object = objections.mean(axis=1).tolist()
@@ -107,6 +107,8 @@ class LipCheck(Struct, frozen=True):
         sides = (
             [tick.motion for tick in side if tick.motion is not None] for side in (before, after)
         )
-        calmest = min((np.mean(side) for side in sides if len(side) >= FEWEST_TICKS), default=0)
+        calmest = min(
+            (np.mean(side) for side in sides if len(side) >= self.fewest_ticks), default=0
+        )
         ratio = (max(motion, 0) + self.faint_motion) / (max(float(calmest), 0) + self.faint_motion)
         return min(max(math.log(ratio), -1), 1)

@@ -15,7 +15,7 @@ from lipbus.models.stages.decoder.cues import Evidence
 from lipbus.models.stages.decoder.logistic import Logistic
 from lipbus.models.stages.decoder.search import Path
 from lipbus.models.stages.decoder.trail import Tick, Trail
-from lipbus.models.stages.decoder.verifier import Claim, Verifier, claim_of
+from lipbus.models.stages.decoder.verifier import Claim, ClaimScales, Verifier, claim_of
 
 
 class WholeCues(NamedTuple):
@@ -82,6 +82,7 @@ class PhonemeCheck(Struct, frozen=True):
     """On `PartCues`: whether it was said, rather than the same with another word in it."""
     verifier: Verifier | None = None
     """Stands in for `parts`, if the units are the phoneme states themselves."""
+    claim_scales: ClaimScales = ClaimScales()
     most_gap: float = 12.0
     near_ticks: int = 10
     """Speech this close to a sentence is part of the same utterance."""
@@ -152,7 +153,8 @@ class PhonemeCheck(Struct, frozen=True):
         units, ticks = zip(*evidence.spoken, strict=True)
         posteriors = self._log_posteriors(ticks)
         lengths = [span.stop - span.start for span in evidence.spans]
-        return claim_of(np.array(units), posteriors, posteriors - self.log_priors, lengths)
+        scores = posteriors - self.log_priors
+        return claim_of(np.array(units), posteriors, scores, lengths, self.claim_scales)
 
     def was_said(self, evidence: Evidence, neighbours: Neighbours) -> float:
         whole, parts = self.cues(evidence)

@@ -24,7 +24,6 @@ from lipbus.models.stages.decoder.viterbi import Chain, Tokens, Trellis
 MAX_STATES = 5_000_000
 GARBAGE, FREE_SPEECH = -2, -1
 """The columns of a tick's scores that follow the units'. Free speech is the wildcard's."""
-WILDCARD_STATES = 3
 
 
 class SearchSettings(Struct, frozen=True):
@@ -33,6 +32,7 @@ class SearchSettings(Struct, frozen=True):
     garbage_cost: float = 2.5
     """For each tick, below the best unit. The wildcard pays `wildcard_share` of it."""
     wildcard_share: float = 0.7
+    wildcard_states: Annotated[int, Meta(ge=1, le=30)] = 3
     garbage_entry_cost: float = 1.0
     pause_cost: float = 0.1
     """For each tick of silence inside a sentence."""
@@ -43,6 +43,10 @@ class SearchSettings(Struct, frozen=True):
     """What a word pays for a tick with neither sound nor lips, which is taken for silence."""
     sure_silence: float | None = None
     """Before any speech, a tick at which silence leads by this much is not searched."""
+    settling_ticks: int = 3
+    """But after a faint sound, the search goes on for this long in case it began a word."""
+    earlier_ticks: Annotated[int, Meta(ge=0, le=3600)] = 120
+    """How many are remembered from before the search last started afresh."""
     beam: Annotated[float, Meta(gt=0)] = 45.0
     most_tokens: Annotated[int, Meta(ge=1)] = 500
 
@@ -97,7 +101,8 @@ class Search:
             raise InputError(f"the model does not know: {', '.join(unknown[:10])}{more}")
         self.units, self.grammar, self.settings, self.wake = units, grammar, settings, list(wake)
         network = _after_wake(grammar.network, wake)
-        spelt = {word: word_chains(units, word) for word in words} | {WILDCARD: [_wildcard()]}
+        wildcard = _wildcard(settings.wildcard_states)
+        spelt = {word: word_chains(units, word) for word in words} | {WILDCARD: [wildcard]}
         sizes = {word: sum(len(chain.columns) for chain in spelt[word]) for word in spelt}
         if sum(sizes[arc.word] for arc in network.arcs) > MAX_STATES:
             raise InputError(f"the grammar needs over the limit of {MAX_STATES:,} states")
@@ -108,7 +113,7 @@ class Search:
         ]
         # Free speech may go on after a pause.
         resuming = {arc.target for arc in network.arcs if arc.word == WILDCARD}
-        chains += [_wildcard()._replace(source=node, target=node) for node in sorted(resuming)]
+        chains += [wildcard._replace(source=node, target=node) for node in sorted(resuming)]
         self.trellis = Trellis([*chains, *_background(network.nodes, settings)], network.nodes)
         self.roles = [_role(chain) for chain in self.trellis.chains for _ in chain.columns]
         silence = np.array([self.roles.index(Role.SILENCE_BEFORE)])
@@ -184,9 +189,9 @@ def _after_wake(network: WordNetwork, wake: Sequence[str]) -> WordNetwork:
     return WordNetwork((*network.arcs, *arcs), nodes[-1] + 1)
 
 
-def _wildcard() -> Chain:
-    free, never = [0.0] * WILDCARD_STATES, [-np.inf] * WILDCARD_STATES
-    return Chain(START, END, [FREE_SPEECH] * WILDCARD_STATES, free, free, never, word=WILDCARD)
+def _wildcard(n_states: int) -> Chain:
+    free, never = [0.0] * n_states, [-np.inf] * n_states
+    return Chain(START, END, [FREE_SPEECH] * n_states, free, free, never, word=WILDCARD)
 
 
 def _background(n_nodes: int, settings: SearchSettings) -> Iterator[Chain]:

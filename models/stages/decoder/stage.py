@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from msgspec import Struct
 
-from lipbus.models.base.ticks import Event, Likelihoods
+from lipbus.models.base.ticks import TICK_RATE, Event, Likelihoods
 from lipbus.models.language.grammar import WILDCARD
 from lipbus.models.language.grammar.automaton import END
 from lipbus.models.stages.decoder.attention import Attention
@@ -16,13 +16,6 @@ from lipbus.models.stages.decoder.rejector import SPEECH_AFTER, Rejector, Verdic
 from lipbus.models.stages.decoder.search import Path, Role, Search, SearchSettings
 from lipbus.models.stages.decoder.trail import Trail
 from lipbus.models.stages.decoder.viterbi import Tokens
-
-BREAK_NS = 10**9
-"""Ticks further apart than this belong to different utterances."""
-PARTIAL_EVERY = 3
-BACK_TO_BACK_SECONDS = 0.45
-MOST_HELD = 2
-"""A command that this many more have followed, back to back, was no scrap of other talk."""
 
 
 class DecoderModel(Struct, frozen=True):
@@ -44,8 +37,8 @@ class Decoder:
         """Commands that the same voice ran on from, until it is known what it went on to say."""
 
     def push(self, tick: Likelihoods) -> list[Event]:
-        ticks = self._trail.ticks
-        is_break = ticks and not 0 < tick.time_ns - ticks[-1].time_ns < BREAK_NS
+        ticks, break_ns = self._trail.ticks, self._endpointer.break_ticks * 10**9 // TICK_RATE
+        is_break = ticks and not 0 < tick.time_ns - ticks[-1].time_ns < break_ns
         events = self.flush() if is_break else []
         self._trail.add(tick)
         return events + self._attended(self._catch_up())
@@ -84,7 +77,7 @@ class Decoder:
 
     def _catch_up(self, spare: int = 0) -> list[Event]:
         """The last `spare` ticks are padding, which only a sentence under way has need of."""
-        trail, events = self._trail, []
+        trail, every, events = self._trail, self._endpointer.partial_every, []
         while trail.unsearched:
             if trail.role == Role.SILENCE_BEFORE and trail.unsearched < spare:
                 break
@@ -95,7 +88,7 @@ class Decoder:
             elif trail.role < Role.SILENCE_AFTER and self._is_stale():
                 events += self._give_up()
                 self._restart(len(trail.history) - self._endpointer.overlap)
-            elif trail.role in (Role.WORD, Role.PAUSE) and len(trail.history) % PARTIAL_EVERY == 0:
+            elif trail.role in (Role.WORD, Role.PAUSE) and len(trail.history) % every == 0:
                 events += self._report_progress(trail.best_path())
         return events
 
@@ -133,10 +126,11 @@ class Decoder:
     def _decide(self, event: Event, verdict: Verdict, evidence: Evidence) -> list[Event]:
         if verdict.reason:
             return [*self._drop_held(), rejected(event, verdict.reason)]
-        is_apart = self._held and event.start - self._held[-1].end > BACK_TO_BACK_SECONDS
+        gap, most_held = self._endpointer.back_to_back / TICK_RATE, self._endpointer.most_held
+        is_apart = self._held and event.start - self._held[-1].end > gap
         events = self._drop_held() if is_apart else []
         self._held.append(event)
-        released = max(len(self._held) - MOST_HELD, 0) if verdict.runs_on else len(self._held)
+        released = max(len(self._held) - most_held, 0) if verdict.runs_on else len(self._held)
         events += self._held[:released]
         del self._held[:released]
         return events

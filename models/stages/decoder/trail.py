@@ -7,14 +7,10 @@ import numpy as np
 
 from lipbus.models.base.arrays import Floats
 from lipbus.models.base.errors import InputError
-from lipbus.models.base.ticks import SILENT_LEVEL, TICK_RATE, Likelihoods
+from lipbus.models.base.ticks import SILENT_LEVEL, Likelihoods
 from lipbus.models.language.units import SILENCE
 from lipbus.models.stages.decoder.search import FREE_SPEECH, GARBAGE, Path, Role, Search
 from lipbus.models.stages.decoder.viterbi import Tokens
-
-EARLIER_TICKS = 4 * TICK_RATE
-SETTLING_TICKS = 3
-"""After a faint sound, the search goes on for this long in case it began a word."""
 
 
 class Tick(NamedTuple):
@@ -41,7 +37,7 @@ class Trail:
         self._missing = np.full(len(search.units) + 2, -settings.missing_cost, np.float32)
         self._missing[SILENCE] = 0
         self.ticks: list[Tick] = []
-        self.earlier: deque[Tick] = deque(maxlen=EARLIER_TICKS)
+        self.earlier: deque[Tick] = deque(maxlen=settings.earlier_ticks)
         """The last ticks before `ticks`."""
         self.command_end_ns: int | None = None
         """The time of the last command's last tick."""
@@ -108,10 +104,10 @@ class Trail:
         self.role, self.lasted = role, self.lasted + 1 if role == self.role else 1
 
     def _may_rest(self, tick: Tick) -> bool:
-        lead = self.search.settings.sure_silence
+        lead, settling = self.search.settings.sure_silence, self.search.settings.settling_ticks
         if lead is None or not self._is_blank or self.role != Role.SILENCE_BEFORE:
             return False
-        has_settled = self.lasted >= min(len(self.history), SETTLING_TICKS)
+        has_settled = self.lasted >= min(len(self.history), settling)
         return has_settled and bool(tick.scores[SILENCE + 1 : GARBAGE].max() <= -lead)
 
     def best_path(self) -> Path:

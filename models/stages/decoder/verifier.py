@@ -11,11 +11,14 @@ import numpy as np
 from msgspec import Struct
 
 from lipbus.models.base.arrays import Floats, Ints, Stored
+from lipbus.models.base.settings import Positive
 
-LOG_SCALE = 4.0
-"""Logarithms are divided by this, to bring them near the other cues' sizes."""
-TYPICAL_TICKS = (8, 32)
-"""Of a word, and of a sentence."""
+
+class ClaimScales(Struct, frozen=True):
+    logs: Positive = 4.0
+    """Logarithms are divided by this, to bring them near the other cues' sizes."""
+    typical_ticks: tuple[Positive, Positive] = (8.0, 32.0)
+    """Of a word, and of a sentence."""
 
 
 class Claim(NamedTuple):
@@ -30,24 +33,31 @@ class Claim(NamedTuple):
     of_sentence: Floats
     """The same for the word's sentence."""
     lengths: Floats
-    """Words by 2: the word's and its sentence's, as multiples of `TYPICAL_TICKS`."""
+    """Words by 2: the word's and its sentence's, as multiples of the typical."""
     log_lengths: Floats
 
 
-def claim_of(units: Ints, log_posteriors: Floats, scores: Floats, lengths: Sequence[int]) -> Claim:
+def phonemes_of_units(n_units: int) -> Ints:
+    """Each unit's phoneme, where 0 is silence."""
+    return (np.arange(n_units) + 1) // 2
+
+
+def claim_of(
+    units: Ints, log_posteriors: Floats, scores: Floats, lengths: Sequence[int], scales: ClaimScales
+) -> Claim:
     """`units` are each tick's, `scores` its scaled log likelihoods, and `lengths` each word's."""
-    phoneme_of = (np.arange(scores.shape[1]) + 1) // 2
+    phoneme_of = phonemes_of_units(scores.shape[1])
     one_hot, ticks = np.eye(phoneme_of[-1] + 1), np.arange(len(units))
     claimed, heard = phoneme_of[units], np.exp(log_posteriors) @ one_hot[phoneme_of]
     begins = np.append(True, (claimed[1:] != claimed[:-1]) | (units[1:] < units[:-1]))
     places = begins.cumsum() - 1
-    own, duration = np.log(heard[ticks, claimed]) / LOG_SCALE, np.bincount(places)[places]
+    own, duration = np.log(heard[ticks, claimed]) / scales.logs, np.bincount(places)[places]
     at_best = np.maximum.reduceat(own, np.flatnonzero(begins))[places]
     fits = [
         own,
         heard[ticks, claimed],
-        log_posteriors[ticks, units] / LOG_SCALE,
-        np.where(phoneme_of == claimed[:, None], scores, -np.inf).max(axis=1) / LOG_SCALE,
+        log_posteriors[ticks, units] / scales.logs,
+        np.where(phoneme_of == claimed[:, None], scores, -np.inf).max(axis=1) / scales.logs,
         at_best,
         at_best / duration,
         1 / duration,
@@ -56,7 +66,7 @@ def claim_of(units: Ints, log_posteriors: Floats, scores: Floats, lengths: Seque
         heard[:, 0],
     ]
     of_word = np.repeat(np.diag(1 / np.array(lengths)), lengths, axis=1)
-    relative = np.array([(length, len(units)) for length in lengths]) / TYPICAL_TICKS
+    relative = np.array([(length, len(units)) for length in lengths]) / scales.typical_ticks
     parts = (
         np.column_stack(fits),
         np.hstack((np.sqrt(heard), one_hot[claimed])),

@@ -13,12 +13,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lipbus.models.base.arrays import Floats, Ints
+from lipbus.models.stages.decoder.verifier import phonemes_of_units
 from lipbus.models.training.pretraining.crops import Crop
 
 N_PHONEMES = 39
 N_UNITS = 1 + 2 * N_PHONEMES
 """Silence, and then the first and the second half of each phoneme."""
-PHONEME_OF = (np.arange(N_UNITS) + 1) // 2
+PHONEME_OF = phonemes_of_units(N_UNITS)
 TICK_MARGIN, SEQUENCE_MARGIN = 1.0, 0.15
 TICK_WEIGHT, NEIGHBOUR_WEIGHT = 0.5, 0.1
 TOLERANCE = 2
