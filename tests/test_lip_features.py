@@ -8,7 +8,8 @@ from lipbus.models.frontends.context import RunningMean
 from lipbus.models.frontends.front_end import LipSettings
 from lipbus.models.frontends.kinds import KINDS
 from lipbus.models.frontends.timeline.mouth_track import AREAS
-from lipbus.models.training.data.takes import make_take
+from lipbus.models.training.aligning.spans import trimmed_words
+from lipbus.models.training.data.takes import Take, make_take
 
 SUCCESSORS = [("edges-and-flow", "motion"), ("pixels", "normalised-pixels")]
 
@@ -88,3 +89,16 @@ def test_the_mouth_check_passes_a_stranger_whose_mouth_no_tracker_placed(letters
         fitted = front_end.recentred(list(compress(blocks, ~is_own)))
         passed = [fitted.checker()(*block[:2]) for block in compress(blocks, is_own)]
         assert np.concatenate(passed).mean() > 0.95, name
+
+
+def test_silent_words_count_as_trimmed_only_if_the_clips_hold_little_else(letters):
+    front_end = KINDS["motion"].new(LipSettings())
+
+    def spans(rest, words):
+        padded = (np.pad(crops, ((rest, rest), (0, 0), (0, 0)), "edge") for crops in letters[1])
+        takes = [Take(np.zeros(0), each, np.ones(len(each), bool), words) for each in padded]
+        return trimmed_words(takes, [{"video": describe(front_end, t.crops)} for t in takes])
+
+    assert len(spans(0, ("b",))) == len(letters[1])
+    assert spans(20, ("b",)) is None
+    assert spans(0, ("b", "f")) is None

@@ -21,6 +21,7 @@ from lipbus.models.language.units import SILENCE, Units, new_units
 from lipbus.models.stages.classifier.decider import Projection
 from lipbus.models.stages.classifier.machine import Machine
 from lipbus.models.training.aligning.forced import Alignment, align, batches
+from lipbus.models.training.aligning.spans import speech_odds, speech_span
 from lipbus.models.training.augmenting.scenes import PADDING
 from lipbus.models.training.data.table import Table, unit_means
 from lipbus.models.training.data.takes import Take
@@ -32,8 +33,8 @@ SEEDED_ROUNDS = 2
 SCALES: dict[Modality, float] = {"audio": 0.3, "video": 0.05}
 """Neighbouring ticks repeat each other, and the lips place a boundary less well than the sound."""
 N_DISCRIMINANTS = 40
-LOUD_DECIBELS, LIVELY_SHARE = 20, 0.45
-"""Speech is at first taken to be this near the loudest tick, or this share of the most motion."""
+EVEN_TICKS_PER_STATE = 3.0
+"""States that are only spread evenly are placed roughly, so they are no shorter than this."""
 SLACK_BEFORE, SLACK_AFTER, SILENCE_BONUS = 4, 6, 5
 """Further than these ticks from that span, silence is favoured by this much."""
 
@@ -49,27 +50,6 @@ def learn_transitions(units: Units, alignments: Sequence[Alignment]) -> Units:
     ticks, visits = (np.bincount(each, minlength=len(units)) for each in (labels, exits))
     leave = ((visits + 2) / (ticks + 3)).astype(np.float32)
     return replace(units, stay=np.log1p(-leave), leave=np.log(leave))
-
-
-def speech_span(clips: dict[Modality, Block]) -> range:
-    """Where a take is loud or, without sound, where its lips move."""
-    if "audio" in clips and clips["audio"].present.any():
-        levels = clips["audio"].activity
-        active = levels >= max(
-            levels.max() - LOUD_DECIBELS, (levels.max() + np.percentile(levels, 10)) / 2
-        )
-    else:
-        motions = np.convolve(clips["video"].activity, np.ones(5), "same")
-        active = motions >= LIVELY_SHARE * motions.max()
-    return range(int(active.argmax()), len(active) - int(active[::-1].argmax()))
-
-
-def speech_odds(phonemes: Machine, clip: Block) -> Floats:
-    """Each tick's log odds of speech. Unlike loudness, they mark a word's faint edges too."""
-    rows = clip.features.astype(np.float32)
-    silence = np.exp(phonemes.log_posteriors(phonemes.decisions(rows))[:, SILENCE])
-    odds: Floats = np.log((1 - silence + 1e-9) / silence).clip(-SILENCE_BONUS, SILENCE_BONUS)
-    return odds * clip.present
 
 
 class Aligner:
@@ -112,8 +92,7 @@ class Aligner:
                 f"over the limit of {MAX_UNITS // 2:,} different words without a lexicon"
             )
         if word_spans and are_words:
-            pairs = zip(self._takes, word_spans, strict=True)
-            said = [list(zip(take.words, spans, strict=True)) for take, spans in pairs]
+            said = self._words_at(word_spans)
             units, alignments = self._resize(lexicon, said, are_words, ticks_per_state)
             return units, self._refine(units, alignments, SEEDED_ROUNDS)
         first = min(3, MAX_UNITS // len(symbols)) if are_words else 1
@@ -128,6 +107,17 @@ class Aligner:
             units, alignments = self._resize(lexicon, said, are_words, ticks_per_state)
             alignments = self._refine(units, alignments, LATER_ROUNDS)
         return units, alignments
+
+    def spread(
+        self, lexicon: Lexicon, ticks_per_state: float, word_spans: Sequence[Sequence[range]]
+    ) -> tuple[Units, list[Alignment]]:
+        """Each word's states evenly over its span, with no aligning."""
+        ticks_per_state = max(ticks_per_state, EVEN_TICKS_PER_STATE)
+        return self._resize(lexicon, self._words_at(word_spans), True, ticks_per_state)
+
+    def _words_at(self, word_spans: Sequence[Sequence[range]]) -> list[list[tuple[str, range]]]:
+        pairs = zip(self._takes, word_spans, strict=True)
+        return [list(zip(take.words, spans, strict=True)) for take, spans in pairs]
 
     def _resize(
         self,

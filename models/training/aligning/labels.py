@@ -14,6 +14,7 @@ from lipbus.models.model import Model
 from lipbus.models.recipe import SHIPPED, Recipe
 from lipbus.models.training.aligning.english import english_spans
 from lipbus.models.training.aligning.flat_start import Aligner, learn_transitions
+from lipbus.models.training.aligning.spans import trimmed_words
 from lipbus.models.training.aligning.visemes import as_visemes
 from lipbus.models.training.augmenting.augmenter import plain
 from lipbus.models.training.augmenting.scenes import Scene
@@ -89,7 +90,11 @@ def label(
     if pretrained and lexicon is None:
         spans = english_spans(pretrained, takes, [clip["audio"] for clip in clips])
     aligner = Aligner(takes, list(used.values()), clips, phonemes)
-    units, alignments = aligner.run(spelt, lexicon is None, ticks_per_state, spans)
+    if lexicon is None and not wants_visemes and (trimmed := trimmed_words(takes, clips)):
+        # Aligned by the lips alone, each person's takes would settle on states of their own.
+        units, alignments = aligner.spread(spelt, ticks_per_state, trimmed)
+    else:
+        units, alignments = aligner.run(spelt, lexicon is None, ticks_per_state, spans)
     if wants_visemes:
         lips = [each["video"] for each in clips]
         looks = recipe.visemes if lexicon else None

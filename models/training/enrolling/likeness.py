@@ -5,7 +5,7 @@ import numpy as np
 from lipbus.models.base.arrays import Floats
 from lipbus.models.frontends.front_end import Block
 from lipbus.models.stages.classifier.machine import Machine
-from lipbus.models.training.aligning.flat_start import speech_odds, speech_span
+from lipbus.models.training.aligning.spans import speech_odds, speech_span
 from lipbus.models.training.enrolling.states import directions
 
 
