@@ -67,7 +67,7 @@ class _History:
 
     def start_afresh(self) -> None:
         self._mean, self._check = RunningMean(self._context), self.front_end.checker()
-        self._rows[:] = 0
+        self._rows[:], self._present[:] = 0, False
 
     def push(self, features: Floats, present: Flags) -> Flags:
         """Whether each of the ticks that it now answers for is present."""
@@ -100,7 +100,10 @@ class Decider:
         self._histories = [_History(each, self.look_ahead - delay) for each, delay in inputs]
 
     def change_face(self) -> None:
-        """Forget the lips so far: those that follow are someone else's."""
+        """Forget the lips so far: those that follow are someone else's.
+
+        The ticks that are still undecided count as missing, as the speaker may have begun in them.
+        """
         for history in self._histories:
             if history.front_end.modality == "video":
                 history.start_afresh()
