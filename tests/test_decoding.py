@@ -4,6 +4,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from lipbus.models.base.errors import InputError
@@ -11,8 +13,10 @@ from lipbus.models.base.ticks import Likelihoods, Posteriors, tick_time
 from lipbus.models.language.grammar import Grammar
 from lipbus.models.pipeline import Choices, new_decoder, new_fuser
 from lipbus.models.stages.decoder.attention import NOT_WOKEN
+from lipbus.models.stages.decoder.cues import worst_run
 from lipbus.models.stages.decoder.logistic import Logistic
 from lipbus.models.stages.decoder.rejector import UNHEARD_WORD, UNSURE
+from lipbus.models.stages.fusion.offset import LagSettings
 
 
 def plant(model, *parts):
@@ -202,3 +206,18 @@ def test_a_constant_offset_is_found_and_undone(model, lag):
     made, fuser = fuse(model, sound, lips)
     fused = np.array([tick.scores for tick in made + fuser.flush()][60 : len(sound)])
     np.testing.assert_allclose(fused + model.units.log_priors, sound[60:], atol=1e-4)
+
+
+def test_another_talker_who_says_one_short_word_a_moment_later_is_no_offset(model):
+    model = replace(model, fusion=replace(model.fusion, lag=LagSettings()))
+    lips = plant(model, 10, "start", "fan", 30)
+    sound = plant(model, len(lips))
+    sound[19:22] = lips[10:13]
+    fused = np.array([tick.scores for tick in fuse(model, sound, lips)[0]])
+    np.testing.assert_allclose(fused + model.units.log_priors, (sound + lips) / 2, atol=1e-4)
+
+
+@given(st.lists(st.floats(-9, 9), max_size=12))
+def test_the_worst_run_is_the_worst_of_all_runs(scores):
+    sums = [sum(scores[start:stop]) for stop in range(len(scores) + 1) for start in range(stop + 1)]
+    assert worst_run(scores) ** 2 == pytest.approx(-min(sums), abs=1e-9)

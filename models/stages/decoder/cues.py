@@ -1,7 +1,7 @@
 """The evidence, in a model's own scores, that a sentence which the search found was said."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -56,12 +56,17 @@ class OddWordCues(NamedTuple):
     """That of the word which fits worst."""
     against_rest: float
     """The same, less the whole sentence's."""
+    worst_run: float
+    """Less the root of the most log likelihood that any run of ticks lost, pauses included."""
+    quiet_around: float
+    """As the sentence's. A first or last word that is another is left outside it."""
 
 
 class Evidence(NamedTuple):
     """More of any cue speaks for the sentence. The wildcard's ticks play no part."""
 
     sentence: SentenceCues
+    odd_word: OddWordCues
     words: list[WordCues]
     spoken: list[tuple[int, Tick]]
     """Each tick of its words, with the unit that the path was in."""
@@ -72,12 +77,6 @@ class Evidence(NamedTuple):
     @property
     def audio_weight(self) -> float:
         return sum(tick.audio_weight for _, tick in self.spoken) / len(self.spoken)
-
-    @property
-    def odd_word(self) -> OddWordCues:
-        return OddWordCues(
-            self.sentence.worst_word_fit, self.sentence.worst_word_fit - self.sentence.fit
-        )
 
 
 def gather(trail: Trail, history: Sequence[Tokens], path: Path, limits: CueLimits) -> Evidence:
@@ -106,7 +105,16 @@ def gather(trail: Trail, history: Sequence[Tokens], path: Path, limits: CueLimit
     )
     motions = [tick.motion for _, tick in spoken if tick.motion is not None]
     motion = float(np.mean(motions)) if len(motions) >= limits.visible_share * len(spoken) else None
-    return Evidence(sentence, words, spoken, spans, motion)
+    along = [ticks[at].scores[units[at - path.start]] + ticks[at].best for at in range(first, last)]
+    worst = sentence.worst_word_fit
+    odd_word = OddWordCues(worst, worst - sentence.fit, worst_run(along), sentence.quiet_around)
+    return Evidence(sentence, odd_word, words, spoken, spans, motion)
+
+
+def worst_run(log_likelihoods: Iterable[float]) -> float:
+    """Less the root of the most that any run of them adds up to below zero."""
+    totals = np.cumsum([0, *log_likelihoods])
+    return -math.sqrt((np.maximum.accumulate(totals) - totals).max())
 
 
 def _margin(trellis: Trellis, tokens: Tokens, state: int, word: str) -> float:

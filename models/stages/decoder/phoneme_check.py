@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from lipbus.models.base.arrays import Floats, Stored
 from lipbus.models.base.errors import InputError
 from lipbus.models.base.ticks import SILENT_LEVEL
 from lipbus.models.language.units import SILENCE
-from lipbus.models.stages.decoder.cues import Evidence
+from lipbus.models.stages.decoder.by_ear import by_ear
+from lipbus.models.stages.decoder.cues import Evidence, worst_run
 from lipbus.models.stages.decoder.logistic import Logistic
 from lipbus.models.stages.decoder.search import Path
 from lipbus.models.stages.decoder.trail import Tick, Trail
@@ -67,6 +68,11 @@ class InView(Struct, frozen=True):
     """The opposite of `PartCues.vagueness`."""
     gap_weight: tuple[float, float] = (0.3, 0.6)
     """Gaps need more of the weight, since a second talker leaves clear phonemes of other words."""
+    idle_weight: tuple[float, float] = (0.85, 0.95)
+    """With this much, the lips vouch for nothing, so the check counts however vague the sound."""
+    sure: float = 0.9
+    reach: Annotated[int, Meta(ge=0, le=60)] = 8
+    """A sentence that is less than `sure` is aligned to the sound alone, within so many ticks."""
     lead: float = 3.0
     """Nearby speech is the speaker's only where both streams put silence this far behind."""
 
@@ -123,7 +129,8 @@ class PhonemeCheck(Struct, frozen=True):
             (1 - np.exp(posteriors[:, SILENCE]).mean(), limits.spoken_share),
             (posteriors.max(axis=1).mean(), limits.clarity),
         ]
-        return min(float(np.interp(value, ends, [0, 1])) for value, ends in parts)
+        earned = min(float(np.interp(value, ends, [0, 1])) for value, ends in parts)
+        return max(earned, float(np.interp(evidence.audio_weight, limits.idle_weight, [0, 1])))
 
     def cues(self, evidence: Evidence) -> tuple[WholeCues, PartCues]:
         expected = self.expected[[unit for unit, _ in evidence.spoken]]
@@ -144,10 +151,10 @@ class PhonemeCheck(Struct, frozen=True):
             [gaps - gaps.mean(), likelihoods], lengths.cumsum() - lengths, axis=1
         )
         worst_gap, worst_likelihood = (words / np.sqrt(lengths)).min(axis=1).tolist()
-        totals = np.cumsum([0, *likelihoods])
         vagueness = -float(posteriors.max(axis=1).mean())
-        lost = (np.maximum.accumulate(totals) - totals).max()
-        return whole, PartCues(worst_gap, worst_likelihood, -math.sqrt(lost), vagueness, length)
+        return whole, PartCues(
+            worst_gap, worst_likelihood, worst_run(likelihoods), vagueness, length
+        )
 
     def claim(self, evidence: Evidence) -> Claim:
         units, ticks = zip(*evidence.spoken, strict=True)
@@ -155,6 +162,17 @@ class PhonemeCheck(Struct, frozen=True):
         lengths = [span.stop - span.start for span in evidence.spans]
         scores = posteriors - self.log_priors
         return claim_of(np.array(units), posteriors, scores, lengths, self.claim_scales)
+
+    def hear(self, trail: Trail, path: Path, evidence: Evidence) -> tuple[float, Neighbours]:
+        """The probability that the sentence was said, and the speech around it."""
+        near = self.neighbours(trail, path, evidence)
+        chance = self.was_said(evidence, near)
+        is_alone = max(near.before, near.after) <= self.most_neighbours
+        if evidence.motion is None or (is_alone and chance >= self.in_view.sure):
+            return chance, near
+        heard = by_ear(trail, path, evidence, self.in_view.reach)
+        near = self.neighbours(trail, path, heard)
+        return self.was_said(heard, near), near
 
     def was_said(self, evidence: Evidence, neighbours: Neighbours) -> float:
         whole, parts = self.cues(evidence)
@@ -168,8 +186,10 @@ class PhonemeCheck(Struct, frozen=True):
             np.interp(evidence.audio_weight, self.in_view.gap_weight, [0, 1])
         )
 
-    def neighbours(self, trail: Trail, path: Path) -> Neighbours:
-        first, last = path.spans[0].start, path.spans[-1].stop
+    def neighbours(self, trail: Trail, path: Path, heard: Evidence) -> Neighbours:
+        """Beyond the sentence, both as the path has it and as it was `heard`."""
+        spans = [*path.spans, *heard.spans]
+        first, last = min(span.start for span in spans), max(span.stop for span in spans)
         earlier, peak = trail.before(first), max(tick.level for tick in trail.ticks[first:last])
         room = [tick.level for tick in earlier[-self.room_ticks : -self.near_ticks]]
         room_level = float(np.percentile(room, 98)) if room else SILENT_LEVEL

@@ -78,8 +78,8 @@ class Rejector(Struct, frozen=True):
         odd_word = self.odd_word(evidence.odd_word) if len(evidence.words) > 1 else 1
         chances, runs_on = {POOR_MATCH: sentence(evidence.sentence) * odd_word}, False
         if self.phonemes and (trust := self.phonemes.trust(evidence)):
-            near = self.phonemes.neighbours(trail, path)
-            chances[OTHER_WORDS] = 1 - trust * (1 - self.phonemes.was_said(evidence, near))
+            was_said, near = self.phonemes.hear(trail, path, evidence)
+            chances[OTHER_WORDS] = 1 - trust * (1 - was_said)
             if self.phonemes.suffices:
                 chances[POOR_MATCH] += trust * (1 - chances[POOR_MATCH])
             if trust * near.before > self.phonemes.most_neighbours:

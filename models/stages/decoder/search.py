@@ -135,11 +135,11 @@ class Search:
         """The path that ends in token `index` of the last tick."""
         backwards = []
         for tokens in reversed(history):
-            state = tokens.states[index]
+            state = tokens.states.item(index)
             if self.roles[state] <= Role.GARBAGE_BEFORE:
                 break
             backwards.append(state)
-            index = tokens.back[index]
+            index = tokens.back.item(index)
         states, start = np.array(backwards[::-1], int), len(history) - len(backwards)
         chains = self.trellis.chain_of[states]
         changes = (chains[1:] != chains[:-1]) | (states[1:] < states[:-1])
@@ -157,12 +157,15 @@ class Search:
                 spans.append(Span(chain.word, start + first, start + stop))
         return Path(start, states, spans)
 
-    def force(self, scores: Sequence[Floats]) -> tuple[list[Tokens], Path] | None:
+    def force(
+        self, scores: Sequence[Floats], allows_garbage: bool = False
+    ) -> tuple[list[Tokens], Path] | None:
         """The best whole sentence between silences, however bad; None if none is short enough."""
         history: list[Tokens] = []
         for row in scores:
             row = row.astype(float)
-            row[GARBAGE] = -np.inf
+            if not allows_garbage:
+                row[GARBAGE] = -np.inf
             if history:
                 most = 10 * self.settings.most_tokens
                 history.append(self.trellis.step(history[-1], row, most=most))

@@ -12,15 +12,17 @@ from lipbus.models.model import Model
 from lipbus.models.stages.classifier.calibration import log_softmax
 from lipbus.models.stages.fusion.gate import Cues, CueSettings, Gate
 from lipbus.models.stages.fusion.stage import speech_roots
-from lipbus.models.training.calibrating.trials import NOT_COMMANDS, Trial
+from lipbus.models.training.calibrating.trials import NOT_COMMANDS, Sound, Trial
 from lipbus.models.training.data.takes import DOUBTFUL
 
 WEIGHTS = np.linspace(0, 1, 11, dtype=np.float32)
 HIDDEN, STEPS, BATCH = 24, 5000, 256
 MOST_EPOCHS = 40
-CLEAR_PREFERENCE = 0.8
-"""What a tick pays for giving the lips all the weight when the sound is clean. They sharpen single
-ticks even then, but their mistakes last for whole words, and they may be someone else's."""
+PREFERENCES: dict[Sound, float] = {"clean": 0.8}
+"""What a tick pays for giving the lips all the weight, by the sound. They sharpen single ticks even
+when it is clean, but their mistakes last for whole words, and they may be someone else's."""
+PHONEME_PREFERENCES: dict[Sound, float] = {"clean": 4.0, "noisy": 0.6, "loud": 0.3}
+"""The same for lips that are read in phonemes, which will meet words that the trials lack."""
 
 
 def fit_gate(model: Model, trials: Sequence[Trial], seed: int) -> Gate | None:
@@ -28,6 +30,7 @@ def fit_gate(model: Model, trials: Sequence[Trial], seed: int) -> Gate | None:
     if not (audio and video):
         return None
     cues, losses = [], []
+    preferences = PHONEME_PREFERENCES if model.dictionary else PREFERENCES
     for trial in trials:
         if trial.sound in NOT_COMMANDS or len(trial.streams) < 2:
             continue
@@ -45,7 +48,7 @@ def fit_gate(model: Model, trials: Sequence[Trial], seed: int) -> Gate | None:
         if ticks:
             around = trial.labels.take(np.array(ticks)[:, None] + [-1, 0, 1], mode="clip")
             own = _losses(np.array(sounds), np.array(lips), log_priors, around)
-            losses.append(own + CLEAR_PREFERENCE * (1 - WEIGHTS) * (trial.sound == "clean"))
+            losses.append(own + preferences.get(trial.sound, 0) * (1 - WEIGHTS))
     if len(cues) < BATCH:
         return None
     inputs, targets = np.array(cues), np.concatenate(losses)

@@ -26,6 +26,8 @@ STRICT_FALSE_COUNTS, LENIENT_FALSE_COUNTS = {False: 2.5, True: 0.4}, 0.2
 SHORT_TICKS, LONG_TICKS = 15, 35
 """Strictness costs long commands nothing, but a short one has little evidence to spare."""
 NEAR_MISS_COUNTS = 0.7
+NEAR_MISS_TRIALS = [("clean", "clean"), ("loud", "moved"), ("mouthed", "moved")]
+"""Where the sound is poor, its phonemes cannot tell that a word is another, and the lips must."""
 FEWEST_FALSE = 20
 GARBAGE_MARGIN = 1.6
 STILL_SHARE = 0.4
@@ -87,6 +89,8 @@ def with_lips_in_view(model: Model, trials: Sequence[Trial]) -> Model:
         with_lips=lessons.regression(True),
         still_motion=still_motion(trials),
     )
+    if near := _near_misses(model, trials):
+        rejector = replace(rejector, odd_word=regress(lessons.odd_words + near))
     if sum(not each.answer for each in lessons.words) >= FEWEST_FALSE:
         rejector = replace(rejector, word=regress_words(lessons.words, rejector.limits))
     return replace(model, decoder=replace(model.decoder, rejector=rejector))
@@ -120,12 +124,12 @@ def _lessons(model: Model, search: Search, trials: Sequence[Trial], scarcity: Sc
 
 
 def _near_misses(model: Model, trials: Sequence[Trial]) -> list[Example]:
-    """Clean trials of several words, decoded as if one of them were another."""
+    """Trials of several words, decoded as if one of them were another."""
     random, examples = np.random.default_rng(0), []
     vocabulary = sorted({word for trial in trials for word in trial.words})
     for trial in trials:
         others = [word for word in vocabulary if word not in trial.words]
-        if (trial.sound, trial.lips) == ("clean", "clean") and len(trial.words) > 1 and others:
+        if (trial.sound, trial.lips) in NEAR_MISS_TRIALS and len(trial.words) > 1 and others:
             words = list(trial.words)
             words[random.integers(len(words))] = str(random.choice(others))
             search = model.search_for(Grammar.of_phrases([words]))

@@ -1,0 +1,37 @@
+"""Where a sentence lies by the sound alone.
+
+Lips that come a little early or late draw the fused path off the sound's own boundaries, and the
+sound would then seem to hold other words.
+"""
+
+from lipbus.models.base.ticks import Likelihoods
+from lipbus.models.language.grammar import WILDCARD, Grammar
+from lipbus.models.stages.decoder.cues import Evidence
+from lipbus.models.stages.decoder.search import Path, Search, Span
+from lipbus.models.stages.decoder.trail import Trail
+
+
+def by_ear(trail: Trail, path: Path, evidence: Evidence, reach: int) -> Evidence:
+    """With the same words aligned anew, up to `reach` ticks beyond where they were."""
+    units, first = trail.search.units, max(path.spans[0].start - reach, 0)
+    ticks = trail.ticks[first : min(path.spans[-1].stop + reach, len(trail.history))]
+    if WILDCARD in path.words:
+        return evidence
+    search = Search(units, Grammar.of_phrases([path.words]), trail.search.settings)
+    heard = Trail(search)
+    for tick in ticks:
+        sound = None if tick.streams is None else tick.streams[0] - units.log_priors
+        scores = tick.scores[: len(units)] if sound is None else sound
+        heard.add(Likelihoods(tick.time_ns, scores, 1.0, None))
+    forced = search.force([tick.scores for tick in heard.ticks], allows_garbage=True)
+    if forced is None:
+        return evidence
+    found = forced[1]
+    spans = [Span(word, first + start, first + stop) for word, start, stop in found.spans]
+    columns = search.trellis.column[found.states].tolist()
+    spoken = [
+        (columns[index - found.start], ticks[index])
+        for _, start, stop in found.spans
+        for index in range(start, stop)
+    ]
+    return evidence._replace(spoken=spoken, spans=spans)
