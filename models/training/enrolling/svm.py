@@ -18,7 +18,8 @@ SHRINKAGE = 1.0
 """How much of the mean variance is added in every direction before whitening."""
 SHARPNESS = 12.0
 """What a cosine of 1 scores, in natural logarithms."""
-STEPS, STEP_SIZE, MARGIN, MOST_EXAMPLES = 10, 0.1, 1.0, 6000
+STEPS, STEP_SIZE, MARGIN, MOST_EXAMPLES = 3, 0.1, 1.0, 6000
+"""More steps would part the words by what is peculiar to this voice, and miss other people's."""
 OTHER_SHARE, OTHER_BIAS = 0.8, 0.35
 """Other speech scores this share of its cosine with a phoneme state, and this much besides."""
 SILENCE_BIAS = -0.2
