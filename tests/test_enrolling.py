@@ -3,13 +3,14 @@
 import itertools
 import os
 import pty
+import shutil
 import termios
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import lipbus, wait_until
+from support import FIXTURES, lipbus, wait_until
 
 from lipbus.clips.manifest import Clip, read_manifest, write_manifest
 from lipbus.demo import talker
@@ -179,3 +180,14 @@ def test_two_takes_with_a_camera_teach_the_lips_too_which_do_no_harm(spoken):
             sounds = [Sound(0, samples, 16_000)] if "audio" in coming else []
             events = Pipeline(model, coming).run(sounds, frames)
             assert [e.text for e in events if e.type == "final"] == [" ".join(words)]
+
+
+def test_takes_of_format_1_teach_a_model_with_nothing_asked_again(tmp_path, clips):
+    shutil.copytree(FIXTURES / "talker-v1.takes", tmp_path / "old.takes")
+    before = {path.name: path.read_bytes() for path in (tmp_path / "old.takes").iterdir()}
+    (tmp_path / "old.txt").write_text("start fan\nstop drill\n")
+    lipbus("enroll", tmp_path / "old.txt", "--roi", "mouth", "--language", "other")
+    model = load_model(tmp_path / "old.lipbus")
+    assert (model.report.takes, model.modalities) == (4, {"audio", "video"})
+    assert commands(model, next(c for c in clips if c.words == ("stop", "drill"))) == ["stop drill"]
+    assert before == {path.name: path.read_bytes() for path in (tmp_path / "old.takes").iterdir()}
