@@ -9,9 +9,10 @@ import numpy as np
 from numpy.random import Generator
 
 from lipbus.models.base.arrays import Flags, Ints
+from lipbus.models.training.data.scarcity import FEWEST_SPEAKERS
 from lipbus.models.training.data.takes import Take
 
-HELD_OUT_TICKS, MOST_FOLDS, FEWEST_SPEAKERS = 3200, 3, 4
+HELD_OUT_TICKS, MOST_FOLDS = 3200, 3
 PAUSE_TICKS = 10
 """What the silence around a take adds to the cost of trying it."""
 MOST_SEEN_TRIED = 100

@@ -9,7 +9,14 @@ from msgspec.structs import replace
 from lipbus.models.recipe import Recipe
 from lipbus.models.training.data.takes import Take
 
-FEW_TAKES = 5
+FEW_TAKES, FEWEST_SPEAKERS = 5, 4
+
+
+def is_crowd(takes: Sequence[Take]) -> bool:
+    """Whether they are by several people, none of whom says a word often."""
+    counts = Counter((take.speaker, word) for take in takes for word in take.words)
+    n_speakers = len({speaker for speaker, _ in counts})
+    return n_speakers >= FEWEST_SPEAKERS and counts.total() <= FEW_TAKES * len(counts)
 
 
 class Scarcity(NamedTuple):

@@ -14,6 +14,7 @@ from lipbus.models.frontends.front_end import Block, FrontEnd
 from lipbus.models.language.units import SILENCE
 from lipbus.models.training.augmenting.augmenter import Augmenter, plain
 from lipbus.models.training.augmenting.scenes import Scene
+from lipbus.models.training.data.scarcity import is_crowd
 from lipbus.models.training.data.table import Table, indicator
 from lipbus.models.training.data.takes import DOUBTFUL, Take
 from lipbus.models.training.fitting.tasks import Step
@@ -43,7 +44,7 @@ class Examples:
         blur: Floats | None = None,
         clips: Sequence[Mapping[Modality, Block]] = (),
     ) -> None:
-        self._blur = blur
+        self._blur, self.is_crowd = blur, is_crowd(takes)
         self.recipe, self.random, self.front_ends = augmenter.recipe, augmenter.random, front_ends
         own = [n for n, take in enumerate(takes) if any(take.has(f.modality) for f in front_ends)]
         self.spoken = np.array([np.count_nonzero(each) for each in labels])

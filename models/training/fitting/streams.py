@@ -31,6 +31,8 @@ SEPARATION_POWER = 0.35
 """A discriminant's scale grows this slowly with how well it separates the units."""
 CAUTION = 15
 """Shrinkage grows by this for each dimension a recorded tick: copies add less than new takes."""
+CROWD_DISCRIMINANTS, CROWD_CAUTION = 40, 6
+"""For the lips of a few takes by each of several people: finer detail only tells them apart."""
 VECTORS_A_UNIT, TICKS_A_VECTOR, FEWEST_VECTORS = 16, 4, 1000
 """More basis vectors than these allow would only learn the takes by heart."""
 PHONEME_EXAMPLES = 30_000
@@ -129,8 +131,11 @@ def _projection(
     chosen = _some(random, chosen, DISCRIMINANT_EXAMPLES)
     dimensions = table.context.width * len(table.context.taps)
     shrinkage *= 1 + CAUTION * dimensions / examples.spoken[kept_takes].sum()
+    most = MOST_DISCRIMINANTS
+    if examples.is_crowd and examples.front_ends[number].modality == "video":
+        most, shrinkage = CROWD_DISCRIMINANTS, shrinkage * CROWD_CAUTION
     centre, directions, ratios = discriminants(
-        table, positions[chosen], examples.labels[chosen], n_units, MOST_DISCRIMINANTS, shrinkage
+        table, positions[chosen], examples.labels[chosen], n_units, most, shrinkage
     )
     return Projection(centre, storable(directions * ratios**SEPARATION_POWER))
 
