@@ -35,7 +35,7 @@ class FeaturesNode(Node):
         # frames do not pile up while they load. One that cannot run stops the graph here.
         with one_thread():
             for front_end in context.model.front_ends.values():
-                front_end.describer()
+                front_end.prepare()
             if "video" in context.model.modalities and Picture in context.inputs.values():
                 new_extractor(context.model, ["video"], 0).push(ticks.Frame(0, BLANK))
 

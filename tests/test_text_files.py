@@ -209,3 +209,9 @@ def test_subtitles_and_terminal_lines_keep_text_as_text():
     assert srt([event]) == "1\n01:00:00,000 --> 01:01:01,500\n\uff1cb\uff1e x\n\n"
     assert vtt([event]) == "WEBVTT\n\n01:00:00.000 --> 01:01:01.500\n&lt;b&gt; x\n\n"
     assert printable("é\x1b[2J\n") == "é\\x1b[2J\\n"
+
+
+def test_a_speaker_is_one_person_however_the_name_is_cased_or_composed(tmp_path):
+    rows = "path,speaker,text\na.wav,Zo\u00eb,on\nb.wav,ZOE\u0308 ,on\n"
+    (tmp_path / "m.csv").write_text(rows, encoding="utf-8")
+    assert {clip.speaker for clip in read_manifest(tmp_path / "m.csv")} == {"zo\u00eb"}

@@ -103,7 +103,7 @@ class Recognizer:
         self._model, self._modalities, self._choices = model, modalities, choices
         self._search_for, self._search = search_for, search_for(grammar)
         for modality in modalities:
-            model.front_ends[modality].describer()  # Now, and not in each forked worker.
+            model.front_ends[modality].prepare()  # Now, and not in each forked worker.
 
     @property
     def words(self) -> list[str]:

@@ -5,6 +5,7 @@ import io
 import json
 import math
 import os
+import unicodedata
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -74,6 +75,11 @@ def _find_header(lines: Sequence[str], labels: Sequence[str]) -> tuple[int, str,
     return None
 
 
+def speaker_name(typed: str) -> str:
+    """The same however its letters were cased or composed."""
+    return unicodedata.normalize("NFKC", typed).strip().lower()
+
+
 def read_manifest(path: Path, needs_text: bool = True) -> list[Clip]:
     return _read(path, ("text",) if needs_text else (), needs_text)
 
@@ -135,7 +141,7 @@ def _clip(
     if end is not None and end <= (start or 0):
         raise InputError("its `end` is not after its `start`")
     audio = _file(folder, row["audio"]) if row.get("audio") else None
-    speaker = row.get("speaker", "").removeprefix("'").lower()
+    speaker = speaker_name(row.get("speaker", "").removeprefix("'"))
     return Clip(_file(folder, row["path"]), words, speaker, start, end, audio, place)
 
 

@@ -24,7 +24,7 @@ def command(
     ray: options.Ray = None,
 ) -> None:
     """Repeat a paper's experiment, leaving one speaker out at a time."""
-    from lipbus.clips.manifest import read_manifest
+    from lipbus.clips.manifest import read_manifest, speaker_name
     from lipbus.evaluation.papers import Experiment, balanced
     from lipbus.models.base.text import words_of
     from lipbus.models.language.lexicon import read_lexicon
@@ -35,7 +35,7 @@ def command(
         else set()
     )
     clips = [clip for clip in read_manifest(manifest) if clip.path.resolve() not in barred]
-    clips = balanced(clips, words_of(words), speaker and speaker.lower(), each, seed)
+    clips = balanced(clips, words_of(words), speaker and speaker_name(speaker), each, seed)
     output.mkdir(parents=True, exist_ok=True)
     experiment = Experiment(
         clips, output, roi, read_lexicon(lexicon) if lexicon else None, seed, ray

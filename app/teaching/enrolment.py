@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from lipbus.clips.manifest import Clip
+from lipbus.clips.manifest import Clip, speaker_name
 from lipbus.clips.takes import load_takes
 from lipbus.console.summary import expectations
 from lipbus.models.base.arrays import Floats
@@ -43,7 +43,7 @@ class Enrolment:
         each: int | None = None,
         language: Language = "auto",
     ) -> None:
-        self.grammar, self.takes, self.speaker = grammar, takes, speaker.strip().lower()
+        self.grammar, self.takes, self.speaker = grammar, takes, speaker_name(speaker)
         self.english = replace(load_bundled(PRETRAINED), grammar=grammar.source)
         assert self.english.dictionary is not None
         self._dictionary, self._each = self.english.dictionary, each

@@ -84,6 +84,9 @@ class FrontEnd(Struct, kw_only=True, frozen=True, dict=True, tag_field="kind"):
         """That of one tick's window or crop."""
         raise NotImplementedError
 
+    def prepare(self) -> None:
+        """Load whatever all its streams share, which the first of them would otherwise do."""
+
     def describer(self) -> Describer:
         """The state of one new stream."""
         raise NotImplementedError

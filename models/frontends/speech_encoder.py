@@ -90,6 +90,9 @@ class SpeechEncoder(SoundFrontEnd, kw_only=True, frozen=True, tag="speech-encode
         except Exception as error:  # Its errors have no common base.
             raise InputError(f"the model's speech encoder cannot be run: {error}") from None
 
+    def prepare(self) -> None:
+        _ = self.session
+
     def describer(self) -> Describer:
         return _Encoding(self)
 
@@ -100,20 +103,19 @@ class SpeechEncoder(SoundFrontEnd, kw_only=True, frozen=True, tag="speech-encode
     def validate(self) -> None:
         """The network is checked when it is first run, which most nodes never need to."""
         mels = self.log_mel(np.ones((self.block, self.window), np.float32))
-        _Watch(self).steady_blocks(mels)
+        if self.sleep:
+            _Watch(self.sleep, self).steady_blocks(mels)
 
 
 class _Watch:
-    def __init__(self, encoder: SpeechEncoder) -> None:
-        self._sleep, self._block = encoder.sleep, encoder.block
+    def __init__(self, sleep: Sleep, encoder: SpeechEncoder) -> None:
+        self._sleep, self._block = sleep, encoder.block
         self._decibel = encoder.log_mel.gain / 10
-        shape = (self._sleep.after, self._sleep.n_groups) if self._sleep else 0
-        self._means = np.full(shape, np.nan, np.float32)
+        self._means = np.full((sleep.after, sleep.n_groups), np.nan, np.float32)
 
     def steady_blocks(self, mels: Floats) -> list[bool]:
         """For each block of these ticks, whether it may be slept through."""
-        if not (sleep := self._sleep):
-            return [False] * (len(mels) // self._block)
+        sleep = self._sleep
         means = mels.sum(axis=1).reshape(len(mels), sleep.n_groups, -1).mean(axis=2)
         self._means = np.concatenate((self._means[-sleep.after :], means / mels.shape[1]))
         lately = sliding_window_view(self._means, sleep.after + self._block, 0)[:: self._block]
@@ -128,9 +130,8 @@ class _Encoding:
         self._state = [np.zeros(each.shape, np.float32) for each in inputs[1:]]
         self._run_blocks = 1 if inputs[0].shape[1] == encoder.block else RUN_BLOCKS
         self._present: Flags = np.zeros(encoder.delay, bool)
-        self._watch = _Watch(encoder)
-        rerun_blocks = encoder.sleep.rerun_blocks if encoder.sleep else 0
-        self._missed: deque[Floats] = deque(maxlen=rerun_blocks)
+        self._watch = (sleep := encoder.sleep) and _Watch(sleep, encoder)
+        self._missed: deque[Floats] = deque(maxlen=sleep.rerun_blocks if sleep else 0)
         self._last = np.zeros((1, len(encoder.context.typical)), np.float16)
 
     def __call__(self, windows: Floats, present: Flags) -> Block:
@@ -138,7 +139,8 @@ class _Encoding:
         mels = self._encoder.log_mel(windows, n_blocks)
         heard: list[Floats] = []
         places: list[int] = []  # Each tick's row of the features, where 0 is the last run's last.
-        for number, is_steady in enumerate(self._watch.steady_blocks(mels)):
+        steady = self._watch.steady_blocks(mels) if self._watch else [False] * n_blocks
+        for number, is_steady in enumerate(steady):
             block = mels[number * size : (number + 1) * size]
             if is_steady:
                 self._missed.append(block)
