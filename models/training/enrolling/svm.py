@@ -1,7 +1,7 @@
 """A linear SVM over word states, from too few takes to learn more than a direction for each.
 
 A state starts as its mean direction in the encoder's features, whitened by how the varied takes
-differ, and a few steps on the hinge loss then part the words that are alike. The pretrained SVM
+differ, and a step on the hinge loss then parts the words that are alike. The pretrained SVM
 adds the English phoneme states, which no word uses: they stand for all other speech.
 """
 
@@ -18,8 +18,7 @@ SHRINKAGE = 1.0
 """How much of the mean variance is added in every direction before whitening."""
 SHARPNESS = 12.0
 """What a cosine of 1 scores, in natural logarithms."""
-STEPS, STEP_SIZE, MARGIN, MOST_EXAMPLES = 3, 0.1, 1.0, 6000
-"""More steps would part the words by what is peculiar to this voice, and miss other people's."""
+STEP_SIZE, MARGIN, MOST_EXAMPLES = 0.1, 1.0, 6000
 OTHER_SHARE, OTHER_BIAS = 0.8, 0.35
 """Other speech scores this share of its cosine with a phoneme state, and this much besides."""
 SILENCE_BIAS = -0.2
@@ -60,11 +59,12 @@ def _phoneme_means(phonemes: Machine, speech: Floats) -> Floats:
 
 
 def _parted(states: Floats, rows: Floats, labels: Ints, units: Units) -> Floats:
-    """Descent on Crammer and Singer's loss, softened. Every state keeps its length of 1."""
+    """One step down Crammer and Singer's loss, softened. Every state keeps its length of 1.
+
+    More would part the words by what is peculiar to this voice, and so miss other people's.
+    """
     symbols, wanted = np.array(units.symbols), indicator(labels, len(units))
     margins = np.float32(MARGIN) * (symbols[labels, None] != symbols)
     paces = (STEP_SIZE / np.maximum(wanted.sum(axis=1), 1)[:, None]).astype(np.float32)
-    for _ in range(STEPS):
-        chances = np.exp(log_softmax(SHARPNESS * rows @ states.T + margins))
-        states = directions(states - paces * (chances.T @ rows - wanted @ rows))
-    return states
+    chances = np.exp(log_softmax(SHARPNESS * rows @ states.T + margins))
+    return directions(states - paces * (chances.T @ rows - wanted @ rows))
