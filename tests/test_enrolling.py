@@ -21,6 +21,7 @@ from lipbus.models.model_file import load_model
 from lipbus.models.pipeline import Pipeline
 from lipbus.models.recipe import read_recipe
 from lipbus.models.training.data.takes import make_take, waveform
+from lipbus.models.training.enrolling.enrol import enrol
 from lipbus.models.training.enrolling.likeness import likeness
 from lipbus.models.training.train import train
 from lipbus.teaching.enrolment import Enrolment
@@ -191,3 +192,18 @@ def test_takes_of_format_1_teach_a_model_with_nothing_asked_again(tmp_path, clip
     assert (model.report.takes, model.modalities) == (4, {"audio", "video"})
     assert commands(model, next(c for c in clips if c.words == ("stop", "drill"))) == ["stop drill"]
     assert before == {path.name: path.read_bytes() for path in (tmp_path / "old.takes").iterdir()}
+
+
+def test_words_taught_in_two_sentences_are_taken_among_new_neighbours(data):
+    counts, taught, recipe = Counter(), [], read_recipe("default")
+    clips = [c for c in read_manifest(data / "grid/train.csv") if c.words[3] in "aouxy"]
+    for clip in clips[:-10]:
+        if any(counts[word] < 2 for word in clip.words):
+            taught.append(clip)
+            counts.update(clip.words)
+    takes = [
+        replace(make_take(c.open()[0], [], "face", recipe.area), words=c.words) for c in taught
+    ]
+    grammar = Grammar.of_phrases(dict.fromkeys(clip.words for clip in clips))
+    model = enrol(takes, recipe, "face", grammar)
+    assert sum(commands(model, clip) == [" ".join(clip.words)] for clip in clips[-10:]) >= 8

@@ -19,8 +19,9 @@ WORD = Logistic({"margin": 0.8, "fit": 0.67}, 0.12)
 STRICTNESS = 1.4
 """Taken from a sentence's log odds, since a false command is worse than a missed one. A person
 whose commands are missed can be enrolled."""
-ODD_WORD = replace(SENTENCE, bias=SENTENCE.bias + 1)
-"""The worst word of several may fit somewhat worse than a command of one."""
+ODD_WORD = Logistic({"fit": 3.0}, 11.0)
+"""A word among new neighbours may fit far worse than one said alone, and another word worse still.
+This lies between the two, as GRID's sentences show them."""
 NO_TALK = Logistic(bias=4.0)
 """Only the check's ear for other talk is used. Much of it just before makes the odds even."""
 IN_VIEW = InView(clarity=(-1.5, -1.1))
