@@ -13,10 +13,10 @@ from lipbus.models.stages.decoder.trail import Trail
 
 def by_ear(trail: Trail, path: Path, evidence: Evidence, reach: int) -> Evidence:
     """With the same words aligned anew, up to `reach` ticks beyond where they were."""
-    units, first = trail.search.units, max(path.spans[0].start - reach, 0)
-    ticks = trail.ticks[first : min(path.spans[-1].stop + reach, len(trail.history))]
     if WILDCARD in path.words:
         return evidence
+    units, first = trail.search.units, max(path.spans[0].start - reach, 0)
+    ticks = trail.ticks[first : min(path.spans[-1].stop + reach, len(trail.history))]
     search = Search(units, Grammar.of_phrases([path.words]), trail.search.settings)
     heard = Trail(search)
     for tick in ticks:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from lipbus.models.base.ticks import SILENT_LEVEL
 from lipbus.models.language.grammar import WILDCARD
 from lipbus.models.language.units import SILENCE
-from lipbus.models.stages.decoder.search import Path, Span
+from lipbus.models.stages.decoder.search import FREE_SPEECH, Path, Span
 from lipbus.models.stages.decoder.trail import Tick, Trail
 from lipbus.models.stages.decoder.viterbi import Tokens, Trellis
 
@@ -105,7 +105,8 @@ def gather(trail: Trail, history: Sequence[Tokens], path: Path, limits: CueLimit
     )
     motions = [tick.motion for _, tick in spoken if tick.motion is not None]
     motion = float(np.mean(motions)) if len(motions) >= limits.visible_share * len(spoken) else None
-    along = [ticks[at].scores[units[at - path.start]] + ticks[at].best for at in range(first, last)]
+    passed = zip(units[first - path.start :], ticks[first:last], strict=False)
+    along = [tick.scores[unit] + tick.best for unit, tick in passed if unit != FREE_SPEECH]
     worst = sentence.worst_word_fit
     odd_word = OddWordCues(worst, worst - sentence.fit, worst_run(along), sentence.quiet_around)
     return Evidence(sentence, odd_word, words, spoken, spans, motion)

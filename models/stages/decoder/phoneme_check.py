@@ -129,8 +129,8 @@ class PhonemeCheck(Struct, frozen=True):
             (1 - np.exp(posteriors[:, SILENCE]).mean(), limits.spoken_share),
             (posteriors.max(axis=1).mean(), limits.clarity),
         ]
-        earned = min(float(np.interp(value, ends, [0, 1])) for value, ends in parts)
-        return max(earned, float(np.interp(evidence.audio_weight, limits.idle_weight, [0, 1])))
+        counts = min(float(np.interp(value, ends, [0, 1])) for value, ends in parts)
+        return max(counts, float(np.interp(evidence.audio_weight, limits.idle_weight, [0, 1])))
 
     def cues(self, evidence: Evidence) -> tuple[WholeCues, PartCues]:
         expected = self.expected[[unit for unit, _ in evidence.spoken]]
@@ -172,7 +172,7 @@ class PhonemeCheck(Struct, frozen=True):
             return chance, near
         heard = by_ear(trail, path, evidence, self.in_view.reach)
         near = self.neighbours(trail, path, heard)
-        return self.was_said(heard, near), near
+        return max(chance, self.was_said(heard, near)), near
 
     def was_said(self, evidence: Evidence, neighbours: Neighbours) -> float:
         whole, parts = self.cues(evidence)

@@ -160,7 +160,10 @@ class Search:
     def force(
         self, scores: Sequence[Floats], allows_garbage: bool = False
     ) -> tuple[list[Tokens], Path] | None:
-        """The best whole sentence between silences, however bad; None if none is short enough."""
+        """The best whole sentence between silences, however bad; None if none is short enough.
+
+        With `allows_garbage`, other speech may lie around it too.
+        """
         history: list[Tokens] = []
         for row in scores:
             row = row.astype(float)

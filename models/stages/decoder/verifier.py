@@ -36,6 +36,11 @@ class Claim(NamedTuple):
     """Words by 2: the word's and its sentence's, as multiples of the typical."""
     log_lengths: Floats
 
+    @property
+    def fit(self) -> float:
+        """The mean scaled log posterior of the claimed phonemes."""
+        return float(self.fits[:, 0].mean())
+
 
 def phonemes_of_units(n_units: int) -> Ints:
     """Each unit's phoneme, where 0 is silence."""

@@ -89,7 +89,7 @@ def with_lips_in_view(model: Model, trials: Sequence[Trial]) -> Model:
         with_lips=lessons.regression(True),
         still_motion=still_motion(trials),
     )
-    if near := _near_misses(model, trials):
+    if len(near := _near_misses(model, trials)) >= FEWEST_FALSE:
         rejector = replace(rejector, odd_word=regress(lessons.odd_words + near))
     if sum(not each.answer for each in lessons.words) >= FEWEST_FALSE:
         rejector = replace(rejector, word=regress_words(lessons.words, rejector.limits))
