@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -122,6 +123,20 @@ def test_part_of_a_sentence_is_not_a_command(grid, kept, reason):
     assert sum(event.reason == reason for event in heard) >= 7
 
 
+def test_a_short_command_that_is_a_consonant_or_two_off_is_rejected(data):
+    """The first three words of 18 real sentences, cut at the corpus's own times."""
+    words = [c for c in read_manifest(data / "grid/word-times.csv") if c.speaker == "s4"]
+    taken = Counter()
+    for said, near in {"blue": "clue", "green": "screen", "red": "bread"}.items():
+        starts = [n for n in range(len(words) - 2) if words[n + 1].words == (said,)]
+        for first, _, last in (words[n : n + 3] for n in starts[:6]):
+            samples = sound_of(first.path)[: int(last.end * 16000)]
+            for middle in (said, near):
+                text = f"{first.words[0]} {middle} {last.words[0]}\n"
+                taken[middle == said] += len(commands(api.load(grammar=text), samples))
+    assert taken[False] <= 3 < 16 <= taken[True]
+
+
 def test_commands_said_back_to_back_both_count(workshop):
     samples = sound_of(SPEECH)
     first, _, last = workshop.recognize(SPEECH)
@@ -179,8 +194,7 @@ def test_the_encoder_sleeps_through_steady_noise_and_wakes_for_each_command(work
     samples += random.normal(size=len(samples)).astype(np.float32) * speech.std() / 10
     events = verdicts(workshop, samples)
     assert verdicts(workshop, samples, 800) == events
-    # In noise, the recording's "set the feed" can pass for "speed", with little confidence.
-    heard = [event for event in events if event.type == "final" and event.confidence > 0.8]
+    heard = [event for event in events if event.type == "final"]
     assert [(event.intent, event.slots) for event in heard] == MEANINGS
 
     encoder = load_model("english").front_ends["audio"]

@@ -10,6 +10,7 @@ from support import LIPBUS, lipbus, need
 
 from lipbus.clips.manifest import read_manifest, write_manifest
 from lipbus.models.model_file import load_model
+from lipbus.models.training.pretraining.rhymes import close_to
 
 
 @pytest.fixture(scope="module")
@@ -106,3 +107,10 @@ def test_one_command_builds_a_toy_english_and_goes_on_after_ctrl_c(torch, data, 
     assert lipbus("transcribe", own[0][0].path, "-m", tmp_path / "toy.lipbus", "--no-reject").stdout
     write_manifest(tmp_path / "speech.csv", own[0])
     assert "other clips" in lipbus(*command, cwd=tmp_path, status=1).stderr
+
+
+def test_a_made_up_word_keeps_the_vowels_and_is_never_the_word_itself():
+    random, feed = np.random.default_rng(0), [("f", "iy", "d")]
+    made = {close_to(feed, ("s", "p", "aa", "r", "k"), random) for _ in range(20)}
+    assert made == {("s", "p", "iy", "d"), ("f", "iy", "r", "k")}
+    assert {close_to(feed, ("f", "ow", "d"), random) for _ in range(20)} == {None}

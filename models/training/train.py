@@ -163,7 +163,12 @@ def _decoder(pretrained: Model | None, sound: Fits | None) -> DecoderModel:
         return DecoderModel()
     in_view = replace(check.in_view, weight=TRUSTED_WEIGHTS, gap_weight=TRUSTED_WEIGHTS)
     check = replace(
-        check, expected=sound.phonemes_of_units, verifier=None, in_view=in_view, suffices=False
+        check,
+        expected=sound.phonemes_of_units,
+        verifier=None,
+        close_verifier=None,
+        in_view=in_view,
+        suffices=False,
     )
     rejector = Rejector(phonemes=check)
     return DecoderModel(endpointer=pretrained.decoder.endpointer, rejector=rejector)

@@ -88,6 +88,8 @@ class PhonemeCheck(Struct, frozen=True):
     """On `PartCues`: whether it was said, rather than the same with another word in it."""
     verifier: Verifier | None = None
     """Stands in for `parts`, if the units are the phoneme states themselves."""
+    close_verifier: Verifier | None = None
+    """Beside it, for words that differ by a consonant or two."""
     claim_scales: ClaimScales = ClaimScales()
     most_gap: float = 12.0
     near_ticks: int = 10
@@ -178,8 +180,14 @@ class PhonemeCheck(Struct, frozen=True):
         whole, parts = self.cues(evidence)
         doubt = self.talk_cost * min(neighbours.lately / self.talk_ticks, 1)
         doubt *= min(self.scrap_ticks / len(evidence.spoken), 1)
-        each_word = self.verifier(self.claim(evidence)) if self.verifier else self.parts(parts)
-        chance = self.whole(whole, -doubt) * each_word
+        chance = self.whole(whole, -doubt)
+        if self.verifier:
+            claim = self.claim(evidence)
+            chance *= self.verifier(claim) * (
+                self.close_verifier(claim) if self.close_verifier else 1
+            )
+        else:
+            chance *= self.parts(parts)
         if evidence.motion is None:
             return chance
         return 1 - (1 - chance) * float(

@@ -101,8 +101,11 @@ class Verifier(Struct, frozen=True):
     weights: dict[str, Stored]
     odds: float
     """Those expected of a sentence with another word in it, against a true one."""
+    by_length: tuple[tuple[int, float], ...] = ((1, 1.0),)
+    """Numbers of words, each with what it multiplies those odds by. Others are interpolated."""
 
     def __call__(self, claim: Claim) -> float:
         """The probability that every word was said."""
         against = np.exp(log_odds_against(claim, self.weights).clip(max=50)).mean()
-        return 1 / (1 + self.odds * float(against))
+        factor = np.interp(len(claim.lengths), *np.transpose(self.by_length))
+        return 1 / (1 + self.odds * float(factor * against))

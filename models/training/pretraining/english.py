@@ -26,7 +26,8 @@ from lipbus.models.training.pretraining.criterion import Criterion, count_transi
 from lipbus.models.training.pretraining.crops import Cropper
 from lipbus.models.training.pretraining.descent import descend
 from lipbus.models.training.pretraining.dictionary import build_dictionary
-from lipbus.models.training.pretraining.rejection import gather_lessons, with_rejector
+from lipbus.models.training.pretraining.lessons import gather_lessons
+from lipbus.models.training.pretraining.rejection import with_rejector
 from lipbus.models.training.pretraining.whisper import from_whisper
 
 T = TypeVar("T")

@@ -1,72 +1,25 @@
-"""Teaching the rejector.
-
-Each stretch between two pauses stands for a command. It is decoded with a grammar that has it
-among rivals, and with grammars that miss it by one word or altogether. The
-regressions on cues learn from speakers that the encoder never heard. The verifier needs more
-examples than they give, and takes the others' too.
-"""
+"""Fitting the rejector to its lessons, at the odds of a false command that it should expect."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import pairwise
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.random import Generator
-from numpy.typing import NDArray
 
-from lipbus.models.base.arrays import Floats
-from lipbus.models.base.ticks import Posteriors, Sound
-from lipbus.models.frontends.timeline.sound_track import RATE
-from lipbus.models.language.grammar import Grammar, Sentence
 from lipbus.models.model import Model
-from lipbus.models.pipeline import new_classifier, new_extractor
 from lipbus.models.stages.decoder.verifier import Claim, Verifier
-from lipbus.models.training.augmenting.distortions import through_channel
-from lipbus.models.training.augmenting.noise import at_speed, peak_power
 from lipbus.models.training.calibrating.regression import Example, regress, regress_words
-from lipbus.models.training.calibrating.witness import Found, witness
-from lipbus.models.training.pretraining.corpus import Utterance
-from lipbus.models.training.pretraining.crops import Cropper
+from lipbus.models.training.pretraining.lessons import Lessons
 from lipbus.models.training.pretraining.verifier import fit_verifier
 
-LEAST_PAUSE = RATE // 8
-MOST_WORDS = 12
-MARGIN = RATE // 3
-NOISES = {"hiss": 0.45, "recorded": 0.22, "synthetic": 0.11, "crowd": 0.11, "talker": 0.11}
-"""Each kind's share of the phrases."""
-MOST_HEARD = 7000
-"""Phrases by speakers that the encoder was trained on."""
-N_RIVALS, N_UNRELATED = 12, 15
-UNRELATED_ODDS, NEAR_MISS_ODDS, VERIFIER_ODDS = 0.27, 0.07, 0.2
+UNRELATED_ODDS, NEAR_MISS_ODDS, VERIFIER_ODDS = 0.27, 0.07, 0.16
 """The odds, against a true command, that the rejector expects of each kind of false one."""
+CLOSE_ODDS, CLOSE_BY_LENGTH = 0.18, ((1, 0.0), (2, 1.0), (4, 1.0), (6, 0.16), (10, 0.1))
+"""The same for a sentence that is a consonant or two off. Talk seldom comes so near a long one, and
+a word said alone has no others to show how clear its speaker and its channel are."""
 LENGTH_EDGES = [14, 24, 40]
 """In ticks."""
-
-
-class Lessons(NamedTuple):
-    whole: list[Example]
-    parts: list[Example]
-    claims: list[Example]
-    words: list[Example]
-
-
-class Phrase(NamedTuple):
-    words: tuple[str, ...]
-    samples: NDArray[np.int16]
-
-
-def phrases_of(utterance: Utterance) -> Iterator[Phrase]:
-    starts, stops = utterance.edges[utterance.words].T
-    breaks = [0, *(np.flatnonzero(starts[1:] - stops[:-1] >= LEAST_PAUSE) + 1), len(starts)]
-    for first, last in pairwise(breaks):
-        if last - first <= MOST_WORDS:
-            part = utterance.samples[
-                max(starts[first] - LEAST_PAUSE // 2, 0) : stops[last - 1] + LEAST_PAUSE // 2
-            ]
-            yield Phrase(utterance.text[first:last], part)
 
 
 def with_rejector(model: Model, lessons: Lessons, random: Generator) -> Model:
@@ -78,6 +31,9 @@ def with_rejector(model: Model, lessons: Lessons, random: Generator) -> Model:
         parts=regress(_balanced(lessons.parts, NEAR_MISS_ODDS)),
         verifier=Verifier(fit_verifier(_balanced(lessons.claims, 1), random), VERIFIER_ODDS),
     )
+    if lessons.close_claims:
+        weights = fit_verifier(_balanced(lessons.close_claims, 1), random)
+        check = replace(check, close_verifier=Verifier(weights, CLOSE_ODDS, CLOSE_BY_LENGTH))
     rejector = replace(rejector, phonemes=check, word=regress_words(lessons.words, rejector.limits))
     return replace(model, decoder=replace(model.decoder, rejector=rejector))
 
@@ -100,75 +56,3 @@ def _balanced(examples: Sequence[Example], odds: float) -> list[Example]:
 def _ticks(example: Example) -> float:
     cues = example.cues
     return len(cues.fits) if isinstance(cues, Claim) else float(np.exp(cues.length))
-
-
-def gather_lessons(
-    model: Model, utterances: Sequence[Utterance], cropper: Cropper, random: Generator
-) -> Lessons:
-    held_out, heard = (
-        [phrase for each in utterances if each.is_held_out == wanted for phrase in phrases_of(each)]
-        for wanted in (True, False)
-    )
-    heard = [heard[index] for index in random.permutation(len(heard))[:MOST_HEARD]]
-    # False words are as common as true ones, so that no word is suspect in itself.
-    tokens = [word for phrase in (*held_out, *heard) for word in phrase.words]
-    check, lessons = model.decoder.rejector.phonemes, Lessons([], [], [], [])
-    assert check is not None
-    for number, (said, samples) in enumerate([*held_out, *heard]):
-        is_held_out = number < len(held_out)
-        decode = partial(_decode, model, _posteriors(model, _varied(samples, cropper, random)))
-        at = int(random.integers(len(said)))
-        others = [tokens[n] for n in random.integers(len(tokens), size=N_RIVALS + N_UNRELATED)]
-        others = [word for word in others if not _sound_alike(model, word, said[at])]
-        rivals = [(*said[:at], word, *said[at + 1 :]) for word in others[:N_RIVALS]]
-        for found, evidence in decode([said, *rivals]):
-            lessons.words.extend(
-                Example(cues, one == other)
-                for cues, one, other in zip(evidence.words, found, said, strict=True)
-            )
-            if tuple(found) == said:
-                lessons.claims.append(Example(check.claim(evidence), True))
-                if is_held_out:
-                    whole, parts = check.cues(evidence)
-                    lessons.whole.append(Example(whole, True))
-                    lessons.parts.append(Example(parts, True))
-        for _, evidence in decode(rivals[:1]):
-            lessons.claims.append(Example(check.claim(evidence), False))
-            if is_held_out and len(said) > 1:
-                lessons.parts.append(Example(check.cues(evidence)[1], False))
-        if is_held_out:
-            unrelated = [
-                held_out[n].words for n in random.integers(len(held_out), size=N_UNRELATED)
-            ]
-            unrelated += [(word,) for word in others[N_RIVALS:]]
-            for _, evidence in decode([each for each in unrelated if not {*each} & {*said}]):
-                lessons.whole.append(Example(check.cues(evidence)[0], False))
-    return lessons
-
-
-def _varied(pcm: NDArray[np.int16], cropper: Cropper, random: Generator) -> Floats:
-    samples = at_speed(np.pad(pcm / np.float32(32768), MARGIN), np.exp(random.normal(0.02, 0.07)))
-    kind = str(random.choice(list(NOISES), p=list(NOISES.values())))
-    samples = cropper.mixed(samples, kind, peak_power(samples))
-    return through_channel(random, samples) if random.random() < 0.7 else samples
-
-
-def _sound_alike(model: Model, one: str, other: str) -> bool:
-    assert model.dictionary is not None
-    return bool({*model.dictionary.pronounce(one)} & {*model.dictionary.pronounce(other)})
-
-
-def _decode(
-    model: Model, posteriors: Sequence[Posteriors], sentences: Sequence[Sentence]
-) -> list[Found]:
-    if not sentences:
-        return []
-    return witness(
-        model, model.search_for(Grammar.of_phrases(dict.fromkeys(sentences))), posteriors
-    )
-
-
-def _posteriors(model: Model, samples: Floats) -> list[Posteriors]:
-    extractor, classifier = new_extractor(model, ["audio"], 0), new_classifier(model, "audio")
-    ticks = extractor.push(Sound(0, samples, RATE)) + extractor.end("audio")
-    return classifier.push_all(ticks) + classifier.flush()
