@@ -17,6 +17,7 @@ from lipbus.models.stages.decoder.cues import worst_run
 from lipbus.models.stages.decoder.logistic import Logistic
 from lipbus.models.stages.decoder.rejector import UNHEARD_WORD, UNSURE
 from lipbus.models.stages.fusion.offset import LagSettings
+from lipbus.models.training.train import LAG_EVIDENCE
 
 
 def plant(model, *parts):
@@ -209,7 +210,7 @@ def test_a_constant_offset_is_found_and_undone(model, lag):
 
 
 def test_another_talker_who_says_one_short_word_a_moment_later_is_no_offset(model):
-    model = replace(model, fusion=replace(model.fusion, lag=LagSettings()))
+    model = replace(model, fusion=replace(model.fusion, lag=LagSettings(evidence=LAG_EVIDENCE)))
     lips = plant(model, 10, "start", "fan", 30)
     sound = plant(model, len(lips))
     sound[19:22] = lips[10:13]

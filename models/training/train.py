@@ -41,6 +41,9 @@ from lipbus.models.training.fitting.tasks import Tasks, side_by_side
 TRUSTED_WEIGHTS = (0.5, 0.7)
 """As `InView.weight`. Taught lips need only half the weight to follow their talker through
 another's speech, and the phonemes heard then are partly the other's."""
+LAG_EVIDENCE = 3.0
+"""Taught lips are sharp enough to follow another talker who says one of the same words a moment
+apart. One word gives less than this."""
 
 log = logging.getLogger("lipbus")
 
@@ -113,7 +116,7 @@ def train(
         units=units,
         audio=fits["audio"].final if "audio" in fits else None,
         video=fits["video"].final if "video" in fits else None,
-        fusion=FusionModel(recipe.weight, lag=LagSettings(lag)),
+        fusion=FusionModel(recipe.weight, lag=LagSettings(lag, evidence=LAG_EVIDENCE)),
         decoder=_decoder(pretrained, fits.get("audio")),
         report=Report(len(takes), seconds, seed, sum(len(fold.tried) for fold in folds)),
     )

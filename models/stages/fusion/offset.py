@@ -16,9 +16,8 @@ class LagSettings(Struct, frozen=True):
     """How many ticks the picture was behind the sound in training."""
     memory_ticks: Annotated[int, Meta(ge=1)] = 900
     ratio: float = 1.25
-    """Another lag takes over once its agreement is this many times as much, plus `evidence`:
-    more than another talker gives who says one of the same words a moment apart."""
-    evidence: float = 3.0
+    """Another lag takes over once its agreement is this many times as much, plus `evidence`."""
+    evidence: float = 1.0
 
 
 class LagFinder:
