@@ -4,7 +4,6 @@ Lips that come a little early or late draw the fused path off the sound's own bo
 sound would then seem to hold other words.
 """
 
-from lipbus.models.base.ticks import Likelihoods
 from lipbus.models.language.grammar import WILDCARD, Grammar
 from lipbus.models.stages.decoder.cues import Evidence
 from lipbus.models.stages.decoder.search import Path, Search, Span
@@ -20,9 +19,7 @@ def by_ear(trail: Trail, path: Path, evidence: Evidence, reach: int) -> Evidence
     search = Search(units, Grammar.of_phrases([path.words]), trail.search.settings)
     heard = Trail(search)
     for tick in ticks:
-        sound = None if tick.streams is None else tick.streams[0] - units.log_priors
-        scores = tick.scores[: len(units)] if sound is None else sound
-        heard.add(Likelihoods(tick.time_ns, scores, 1.0, None))
+        heard.add_heard(tick)
     forced = search.force([tick.scores for tick in heard.ticks], allows_garbage=True)
     if forced is None:
         return evidence

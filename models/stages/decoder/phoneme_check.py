@@ -70,6 +70,9 @@ class InView(Struct, frozen=True):
     """Gaps need more of the weight, since a second talker leaves clear phonemes of other words."""
     idle_weight: tuple[float, float] = (0.85, 0.95)
     """With this much, the lips vouch for nothing, so the check counts however vague the sound."""
+    enough_weight: float = 0.75
+    """With this much and clear sound, the sentence is searched again by the sound alone. Before a
+    voice begins, the lips have weight, since the command may be mouthed."""
     sure: float = 0.9
     reach: Annotated[int, Meta(ge=0, le=60)] = 8
     """A sentence that is less than `sure` is aligned to the sound alone, within so many ticks."""
@@ -120,19 +123,26 @@ class PhonemeCheck(Struct, frozen=True):
             raise ValueError("its verifier is for other units")
 
     def trust(self, evidence: Evidence) -> float:
-        ticks = [tick for _, tick in evidence.spoken]
-        if all(tick.phonemes is None for tick in ticks):
+        if all(tick.phonemes is None for _, tick in evidence.spoken):
             return 0.0
         if evidence.motion is None:
             return 1.0
-        posteriors, limits = self._log_posteriors(ticks), self.in_view
+        idleness = np.interp(evidence.audio_weight, self.in_view.idle_weight, [0, 1])
+        return max(self._clearness(evidence), float(idleness))
+
+    def needs_no_lips(self, evidence: Evidence) -> bool:
+        """Whether the lips had a say in a sentence whose sound has turned out to be enough."""
+        is_mostly_heard = self.in_view.enough_weight <= evidence.audio_weight < 1
+        return self.suffices and is_mostly_heard and self._clearness(evidence) == 1
+
+    def _clearness(self, evidence: Evidence) -> float:
+        posteriors = self._log_posteriors([tick for _, tick in evidence.spoken])
         parts = [
-            (evidence.audio_weight, limits.weight),
-            (1 - np.exp(posteriors[:, SILENCE]).mean(), limits.spoken_share),
-            (posteriors.max(axis=1).mean(), limits.clarity),
+            (evidence.audio_weight, self.in_view.weight),
+            (1 - np.exp(posteriors[:, SILENCE]).mean(), self.in_view.spoken_share),
+            (posteriors.max(axis=1).mean(), self.in_view.clarity),
         ]
-        counts = min(float(np.interp(value, ends, [0, 1])) for value, ends in parts)
-        return max(counts, float(np.interp(evidence.audio_weight, limits.idle_weight, [0, 1])))
+        return min(float(np.interp(value, ends, [0, 1])) for value, ends in parts)
 
     def cues(self, evidence: Evidence) -> tuple[WholeCues, PartCues]:
         expected = self.expected[[unit for unit, _ in evidence.spoken]]

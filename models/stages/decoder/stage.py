@@ -78,19 +78,29 @@ class Decoder:
     def _catch_up(self, spare: int = 0) -> list[Event]:
         """The last `spare` ticks are padding, which only a sentence under way has need of."""
         trail, every, events = self._trail, self._endpointer.partial_every, []
+        is_again = False
         while trail.unsearched:
             if trail.role == Role.SILENCE_BEFORE and trail.unsearched < spare:
                 break
             trail.advance()
             if path := self._endpointer.finished(trail):
+                if self._needs_no_lips(path) and trail.forget_lips():
+                    is_again = True
+                    continue
                 events += self._conclude(trail.history, path)
                 self._restart(path.spans[-1].stop)
             elif trail.role < Role.SILENCE_AFTER and self._is_stale():
                 events += self._give_up()
                 self._restart(len(trail.history) - self._endpointer.overlap)
             elif trail.role in (Role.WORD, Role.PAUSE) and len(trail.history) % every == 0:
-                events += self._report_progress(trail.best_path())
+                events += [] if is_again else self._report_progress(trail.best_path())
         return events
+
+    def _needs_no_lips(self, path: Path) -> bool:
+        check, trail = self._rejector.phonemes, self._trail
+        if check is None or all(tick.streams is None for tick in trail.ticks):
+            return False
+        return check.needs_no_lips(self._rejector.evidence(trail, trail.history, path))
 
     def _is_stale(self) -> bool:
         return self._endpointer.is_stale(self._trail, has_begun=bool(self._partial or self._held))

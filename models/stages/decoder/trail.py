@@ -76,6 +76,25 @@ class Trail:
         for _ in range(count):
             self.add(Likelihoods(last.time_ns, None, last.audio_weight, None))
 
+    def forget_lips(self) -> bool:
+        """Score each tick by its sound alone, and search afresh; or say that this changes none."""
+        if all(tick.streams is None or tick.audio_weight == 1 for tick in self.ticks):
+            return False
+        fused, self.ticks = self.ticks, []
+        for tick in fused:
+            self.add_heard(tick)
+        self.restart(0)
+        return True
+
+    def add_heard(self, tick: Tick) -> None:
+        """Add a tick of this or another trail, with all the weight on its sound if it has both."""
+        if tick.streams is None:
+            self.ticks.append(tick)
+        else:
+            sound = tick.streams[0] - self.search.units.log_priors
+            rest = tick.motion, tick.level, tick.phonemes, tick.streams
+            self.add(Likelihoods(tick.time_ns, sound, 1.0, *rest))
+
     def restart(self, start: int) -> None:
         """Forget the ticks before `start`, and search those after it afresh."""
         self.earlier.extend(self.ticks[:start])
