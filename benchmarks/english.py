@@ -14,6 +14,7 @@ from common import (
     grid,
     lipbus,
     main,
+    manifest,
     sound_of,
     word_error,
     work,
@@ -43,8 +44,8 @@ def choice_of(name: str, phrases: Sequence[str]) -> Path:
     return path
 
 
-def results(manifest: str, grammar: Path, *options: object) -> list[dict[str, float]]:
-    done = lipbus("eval", "english", DATA / manifest, "--grammar", grammar, "--json", *options)
+def results(clips: str | Path, grammar: Path, *options: object) -> list[dict[str, float]]:
+    done = lipbus("eval", "english", DATA / clips, "--grammar", grammar, "--json", *options)
     return list(json.loads(done.output)["results"])
 
 
@@ -74,17 +75,24 @@ def words() -> list[Row]:
     return [["word error, %", "default", "--no-reject", "PocketSphinx"], *rows]
 
 
+def _noises() -> Path:
+    files = sorted((DATA / "noise" / "everyday-test").iterdir())
+    return manifest("noises", [Clip(path) for path in files])
+
+
 def false_commands() -> list[Row]:
     rows = []
-    for manifest, name, phrases in (
+    for clips, name, phrases in (
         ("keywords/other-words.csv", "keywords", KEYWORDS),
         ("speech/talk.csv", "household", HOUSEHOLD),
         ("speech/talk.csv", "digits", DIGITS),
+        (_noises(), "words", DIGITS + KEYWORDS),
+        ("arabic/all.csv", "words", DIGITS + KEYWORDS),
     ):
-        (found,) = results(manifest, choice_of(name, phrases), "--non-commands")
+        (found,) = results(clips, choice_of(name, phrases), "--non-commands")
         figures = (found[key] for key in ("false_commands", "false_commands_per_hour", "accepted"))
-        rows.append([manifest, name, *figures])
-    return [["speech", "grammar", "false commands", "an hour", "clips accepted, %"], *rows]
+        rows.append([Path(clips).name, name, *figures])
+    return [["sound", "grammar", "false commands", "an hour", "clips accepted, %"], *rows]
 
 
 def _finals(grammar: str, samples: np.ndarray) -> list[tuple[float, Event]]:

@@ -12,12 +12,14 @@ from support import ROOT, events, lipbus
 
 import lipbus as api
 from lipbus.clips.manifest import Clip, read_manifest
+from lipbus.evaluation.noises import find_noise
 from lipbus.models.language.scoring import count_errors, pair_up
 from lipbus.models.model_file import load_model
-from lipbus.models.stages.decoder.rejector import SPEECH_AFTER, SPEECH_BEFORE
+from lipbus.models.stages.decoder.rejector import NO_VOICE, SPEECH_AFTER, SPEECH_BEFORE
 from lipbus.models.training.data.takes import waveform
 
 WORKSHOP, SPEECH = ROOT / "app/demo/workshop.txt", ROOT / "app/demo/workshop.opus"
+KEYWORDS = "yes | no | up | down | left | right | on | off | stop | go"
 MEANINGS = [
     ("machine", {"state": "on", "machine": "dust extractor"}),
     ("speed", {"speed": 25}),
@@ -85,6 +87,18 @@ def test_the_encoder_looks_ahead_under_250_ms_and_forgets_all_but_a_few_seconds(
     assert 300 in touched
     assert (300 - touched[0]) / 30 + encoder.window / 2 / 16000 < 0.25
     assert touched[-1] < 300 + 5 * 30
+
+
+def test_the_middle_features_describe_the_same_tick_as_the_last_layer_s():
+    encoder, random = load_model("english").front_ends["audio"], np.random.default_rng(0)
+    windows = random.normal(size=(90, encoder.window)) * random.uniform(0.01, 0.05, (90, 1))
+    changed, present = windows.copy(), np.ones(90, bool)
+    changed[60] = np.sin(np.arange(encoder.window) / 5)
+    one, other = (
+        encoder.describe_clip(each.astype(np.float32), present).features
+        for each in (windows, changed)
+    )
+    assert [half.mean(axis=1).argmax() for half in np.hsplit(np.abs(one - other), 2)] == [60, 60]
 
 
 def test_running_it_needs_no_pytorch():
@@ -156,6 +170,36 @@ def test_a_clear_command_counts_soon_after_other_talk_and_after_the_wake_phrase(
 def test_read_books_hold_no_workshop_command(data, workshop):
     clips = read_manifest(data / "speech/talk.csv")[::25]
     assert [event for clip in clips for event in workshop.recognize(clip.path)] == []
+
+
+def test_the_stressed_word_of_running_talk_is_no_command(data):
+    """Each has a word like a digit, some decibels louder than all the words around it."""
+    openings = ("you are now in the only", "ill and troubled", "of mark wylder", "however that was")
+    clips = read_manifest(data / "speech/talk.csv")
+    clips = [clip for clip in clips if " ".join(clip.words).startswith(openings)]
+    assert len(clips) == 4
+    assert [event for clip in clips for event in api.load().recognize(clip.path)] == []
+
+
+def test_saws_dogs_and_rain_say_no_word(data):
+    recognizer = api.load(grammar=f"{KEYWORDS}\none | two | six | eight | nine\n")
+    heard = [
+        event
+        for path in sorted((data / "noise/everyday-test").iterdir())
+        for event in verdicts(recognizer, sound_of(path))
+    ]
+    assert [event for event in heard if event.type == "final"] == []
+    assert sum(event.reason == NO_VOICE for event in heard) >= 3
+
+
+def test_one_word_counts_over_a_television(data):
+    clips = read_manifest(data / "keywords/dev.csv")[::50]
+    recognizer = api.load(grammar=f"{KEYWORDS}\n")
+    reader, right = find_noise(str(read_manifest(data / "speech/talk.csv")[0].path), []), 0
+    for seed, clip in enumerate(clips):
+        mixed = reader.added_to(np.pad(sound_of(clip.path), 32000), 20, seed, at_peaks=True)
+        right += commands(recognizer, mixed).count(clip.words[0])
+    assert right >= 0.7 * len(clips)
 
 
 def test_info_shows_pronunciations_and_what_is_alike_and_a_lexicon_overrides(tmp_path):

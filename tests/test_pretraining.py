@@ -47,11 +47,15 @@ def test_the_exported_encoder_streams_what_training_computes_whole(torch):
     windows = np.random.default_rng(0).normal(size=(60, front_end.window)).astype(np.float32)
     windows *= np.random.default_rng(1).random((60, 1), np.float32) ** 4
     mels = torch.from_numpy(front_end.log_mel(windows))[None]
+    encoder.standardise_middle(mels)
     front_end = replace(front_end, network=export(encoder, mels))
-    front_end = front_end.with_context(typical=np.zeros(48, np.float32))
+    front_end = front_end.with_context(typical=np.zeros(2 * 48, np.float32))
     expected = encoder(mels, *encoder.new_state(1))[0][0, encoder.delay :].detach().numpy()
     streamed = front_end.describe_clip(windows, np.ones(60, bool)).features[: len(expected)]
     assert np.abs(streamed - expected).mean() < 0.04 < np.abs(streamed[1:] - expected[:-1]).mean()
+    last, middle = np.hsplit(expected, 2)
+    np.testing.assert_allclose(middle.mean(axis=0), 0, atol=1e-3)
+    np.testing.assert_allclose(middle.var(axis=0), last.var(axis=0).mean(), rtol=0.01)
 
 
 def random_whisper(torch, path):

@@ -17,6 +17,7 @@ from lipbus.models.stages.decoder.logistic import Logistic
 from lipbus.models.stages.decoder.search import Path
 from lipbus.models.stages.decoder.trail import Tick, Trail
 from lipbus.models.stages.decoder.verifier import Claim, ClaimScales, Verifier, claim_of
+from lipbus.models.stages.decoder.voice_check import VoiceCheck
 
 
 class WholeCues(NamedTuple):
@@ -94,6 +95,7 @@ class PhonemeCheck(Struct, frozen=True):
     close_verifier: Verifier | None = None
     """Beside it, for words that differ by a consonant or two."""
     claim_scales: ClaimScales = ClaimScales()
+    voice: VoiceCheck | None = None
     most_gap: float = 12.0
     near_ticks: int = 10
     """Speech this close to a sentence is part of the same utterance."""
@@ -105,6 +107,13 @@ class PhonemeCheck(Struct, frozen=True):
     """The room is judged by this long before. If it was `room_margin` decibels quieter than the
     sentence, what is no louder than the room is a television or other people."""
     room_margin: float = 6.5
+    short_ticks: int = 30
+    short_room_margin: float = 10.0
+    """A sentence no longer than that needs this margin, or it may be the stressed word of talk."""
+    sure_speech: float = 0.9
+    sure_weight: float = 0.7
+    """After one, a tick this sure to be speech counts so much, even if no louder than the room.
+    The encoder follows the louder voice, and is seldom so sure of another just after it."""
     talk_ticks: float = 12.0
     talk_cost: float = 4.0
     """So many ticks of talk lately lower the log odds by this much: it may be a pause in talk."""
@@ -175,6 +184,10 @@ class PhonemeCheck(Struct, frozen=True):
         scores = posteriors - self.log_priors
         return claim_of(np.array(units), posteriors, scores, lengths, self.claim_scales)
 
+    def was_a_voice(self, evidence: Evidence) -> float:
+        ticks = [tick for _, tick in evidence.spoken]
+        return self.voice(self._log_posteriors(ticks)[:, SILENCE]) if self.voice else 1.0
+
     def hear(self, trail: Trail, path: Path, evidence: Evidence) -> tuple[float, Neighbours]:
         """The probability that the sentence was said, and the speech around it."""
         near = self.neighbours(trail, path, evidence)
@@ -211,24 +224,32 @@ class PhonemeCheck(Struct, frozen=True):
         earlier, peak = trail.before(first), max(tick.level for tick in trail.ticks[first:last])
         room = [tick.level for tick in earlier[-self.room_ticks : -self.near_ticks]]
         room_level = float(np.percentile(room, 98)) if room else SILENT_LEVEL
-        floor = peak - self.faintest
-        if room_level < peak - self.room_margin:
+        floor = faintest = peak - self.faintest
+        is_short = last - first <= self.short_ticks
+        if room_level < peak - (self.short_room_margin if is_short else self.room_margin):
             floor = max(floor, room_level + 1)
 
-        def speech(ticks: Sequence[Tick]) -> float:
+        def speech(ticks: Sequence[Tick], floor: float, least: float = 0.5) -> float:
+            """The sum of the ticks' probabilities of speech, where they are over `least`."""
             loud = [tick for tick in ticks if tick.level > floor and trail.is_after_command(tick)]
             own = [
                 tick
                 for tick in loud
                 if tick.motion is None or tick.scores[SILENCE] < -self.in_view.lead
             ]
-            return float(np.sum(1 - np.exp(self._log_posteriors(own)[:, SILENCE])))
+            chances = 1 - np.exp(self._log_posteriors(own)[:, SILENCE])
+            return float(chances[chances > least].sum())
 
         after = trail.ticks[last : len(trail.history)][: self.near_ticks]
+        sure = self.sure_weight * speech(after, faintest, self.sure_speech) if is_short else 0
         before = earlier[-self.near_ticks :]
         if len(path.spans) > 1:  # A word said alone often begins with a hum or a hiss.
             before += earlier[::-1][: self.touching_ticks]
-        return Neighbours(speech(before), speech(after), speech(earlier[-self.room_ticks :]))
+        return Neighbours(
+            speech(before, floor),
+            max(speech(after, floor), sure),
+            speech(earlier[-self.room_ticks :], floor),
+        )
 
     def _log_posteriors(self, ticks: Sequence[Tick]) -> Floats:
         """Ticks by phoneme states. A tick without sound is silence."""

@@ -27,6 +27,7 @@ OTHER_SPEAKER = "the lips in view did not move with it"
 CONFLICT = "the voice and the lips said different things"
 SPEECH_BEFORE, SPEECH_AFTER = "more was said before it", "more was said after it"
 OTHER_WORDS = "it sounded like other words"
+NO_VOICE = "it did not sound like a voice"
 UNHEARD_WORD = "a word of it fell in a gap in the signal"
 POOR_MATCH = "it matched too poorly"
 UNSURE = "its confidence was too low"
@@ -80,6 +81,7 @@ class Rejector(Struct, frozen=True):
         if self.phonemes and (trust := self.phonemes.trust(evidence)):
             was_said, near = self.phonemes.hear(trail, path, evidence)
             chances[OTHER_WORDS] = 1 - trust * (1 - was_said)
+            chances[NO_VOICE] = 1 - trust * (1 - self.phonemes.was_a_voice(evidence))
             if self.phonemes.suffices:
                 chances[POOR_MATCH] += trust * (1 - chances[POOR_MATCH])
             if trust * near.before > self.phonemes.most_neighbours:

@@ -14,9 +14,9 @@ from lipbus.models.stages.decoder.search import SearchSettings
 from lipbus.models.stages.decoder.stage import DecoderModel
 
 SEARCH = SearchSettings(garbage_cost=5.0, word_cost=1.5, pause_cost=0.4, beam=60.0)
-SENTENCE = Logistic({"fit": 2.01}, 3.85)
-WORD = Logistic({"margin": 0.8, "fit": 0.67}, 0.12)
-STRICTNESS = 1.4
+SENTENCE = Logistic({"fit": 2.47}, 3.76)
+WORD = Logistic({"margin": 0.98, "fit": 0.38}, -0.87)
+STRICTNESS = 1.2
 """Taken from a sentence's log odds, since a false command is worse than a missed one. A person
 whose commands are missed can be enrolled."""
 ODD_WORD = Logistic({"fit": 3.0}, 11.0)

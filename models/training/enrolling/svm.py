@@ -19,7 +19,7 @@ SHRINKAGE = 1.0
 SHARPNESS = 12.0
 """What a cosine of 1 scores, in natural logarithms."""
 STEP_SIZE, MARGIN, MOST_EXAMPLES = 0.1, 1.0, 6000
-OTHER_SHARE, OTHER_BIAS = 0.8, 0.35
+OTHER_SHARE, OTHER_BIAS = 0.8, 0.29
 """Other speech scores this share of its cosine with a phoneme state, and this much besides."""
 SILENCE_BIAS = -0.2
 """Silence is much alike everywhere, so it would claim the faint edges of another voice's words."""

@@ -21,6 +21,7 @@ from lipbus.models.stages.decoder.phoneme_check import PhonemeCheck
 from lipbus.models.stages.decoder.rejector import Rejector
 from lipbus.models.stages.decoder.search import SearchSettings
 from lipbus.models.stages.decoder.stage import DecoderModel
+from lipbus.models.stages.decoder.voice_check import VoiceCheck
 from lipbus.models.training.pretraining.criterion import PHONEME_OF, Criterion
 from lipbus.models.training.pretraining.export import BLOCK_TICKS, export
 from lipbus.models.training.pretraining.network import Encoder, whisper_log_mel
@@ -45,8 +46,9 @@ def assemble(
 ) -> Model:
     """All but what its rejector has to learn. `mels` are as `export` takes them."""
     log_mel, width = whisper_log_mel(), encoder.shape.width
+    encoder.standardise_middle(mels)
     front_end = SpeechEncoder(
-        context=Context([0], typical=np.zeros(width, np.float32)),
+        context=Context([0], typical=np.zeros(2 * width, np.float32)),
         delay=encoder.delay,
         block=BLOCK_TICKS,
         window=log_mel.window,
@@ -55,13 +57,12 @@ def assemble(
         sleep=Sleep(),
     )
     weights, bias = (each.detach().numpy() for each in (criterion.svm.weight, criterion.svm.bias))
-    svm = Machine(
-        None, storable(weights.T), bias, "softmax", np.array([1, 0, LOG_DOUBT], np.float32)
-    )
+    weights = np.pad(weights.T, ((0, width), (0, 0)))  # The middle features are for teaching.
+    svm = Machine(None, storable(weights), bias, "softmax", np.array([1, 0, LOG_DOUBT], np.float32))
     units = _units(criterion)
     same_phoneme = (PHONEME_OF[:, None] == PHONEME_OF).astype(np.float32)
     check = PhonemeCheck(
-        expected=same_phoneme, log_priors=units.log_priors, touching_ticks=2, suffices=True
+        same_phoneme, units.log_priors, voice=VoiceCheck(), touching_ticks=2, suffices=True
     )
     recipe = Recipe(
         PRETRAINED, sound=SoundSettings(PRETRAINED), classifier=ClassifierSettings(kernel="linear")

@@ -56,7 +56,7 @@ def descend(
         crops = [cropper.crop() for _ in range(BATCH)]
         mels = torch.from_numpy(np.array([crop.mels for crop in crops]))
         features = encoder(mels, *encoder.new_state(BATCH))[0]
-        losses = criterion(features[:, encoder.delay :], crops)
+        losses = criterion(features[:, encoder.delay :, : encoder.shape.width], crops)
         optimizer.zero_grad()
         losses["total"].backward()
         torch.nn.utils.clip_grad_norm_(both.parameters(), 2.0, error_if_nonfinite=True)

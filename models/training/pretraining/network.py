@@ -41,6 +41,9 @@ class Shape(NamedTuple):
     """How many ticks each layer's attention sees behind the tick that it answers for."""
     aheads: tuple[int, ...] = (1, 1, 1, 2)
     """And how many ahead, for each layer."""
+    middle: int = 2
+    """The rows after so many layers are features too. The last layer keeps little but English
+    phonemes, and these keep more of what sets apart other languages' words and one voice's."""
 
 
 class Layer(nn.Module):
@@ -116,6 +119,8 @@ class Encoder(nn.Module):
         """Stands where Whisper added each frame's position."""
         self.layers = nn.ModuleList(Layer(shape, ahead) for ahead in shape.aheads)
         self.norm = nn.LayerNorm(shape.width)
+        self.middle_scale = nn.Buffer(torch.ones(shape.width))
+        self.middle_centre = nn.Buffer(torch.zeros(shape.width))
         self.block: int | None = None
         """Set for export; see `Layer.forward`."""
 
@@ -123,7 +128,10 @@ class Encoder(nn.Module):
         return [layer for layer in self.layers if isinstance(layer, Layer)]
 
     def new_state(self, batch: int) -> list[Tensor]:
-        return [part for layer in self.each_layer() for part in layer.new_state(batch)]
+        """Each layer's, and then the middle rows that wait for the last layer's."""
+        own = [part for layer in self.each_layer() for part in layer.new_state(batch)]
+        wait = sum(self.shape.aheads[self.shape.middle :])
+        return [*own, torch.zeros(batch, wait, self.shape.width)]
 
     def stem(self, mels: Tensor) -> Tensor:
         """Whisper's convolutions, at the middle frame of each tick alone."""
@@ -131,9 +139,23 @@ class Encoder(nn.Module):
         return functional.gelu(self.second(functional.gelu(self.first(triples)).flatten(2)))
 
     def forward(self, mels: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
-        """Batch by ticks by frames by bands, as features `delay` ticks late and the new state."""
-        rows, kept = self.stem(mels) + self.shift, []
+        """Batch by ticks by frames by bands, as features `delay` ticks late and the new state.
+
+        The features are the last layer's, and then as many from the middle.
+        """
+        rows, kept = [self.stem(mels) + self.shift], []
         for number, layer in enumerate(self.layers):
-            rows, own = layer(rows, state[4 * number : 4 * number + 4], self.block)
+            made, own = layer(rows[-1], state[4 * number : 4 * number + 4], self.block)
+            rows.append(made)
             kept += own
-        return self.norm(rows), *kept
+        middle, wait = torch.cat([state[-1], rows[self.shape.middle]], 1), int(state[-1].shape[1])
+        scaled = (middle[:, :-wait] - self.middle_centre) * self.middle_scale
+        return torch.cat([self.norm(rows[-1]), scaled], -1), *kept, middle[:, -wait:]
+
+    @torch.no_grad()
+    def standardise_middle(self, mels: Tensor) -> None:
+        """Centres its features on that sound, and spreads each as widely as the last layer's."""
+        features = self(mels, *self.new_state(len(mels)))[0][:, self.delay :]
+        last, middle = features.flatten(0, 1).chunk(2, dim=1)
+        self.middle_centre += middle.mean(0) / self.middle_scale
+        self.middle_scale *= (last.var(0).mean() / (middle.var(0) + 1e-6)).sqrt()
