@@ -17,21 +17,20 @@ from lipbus.clips.takes import load_takes
 from lipbus.evaluation.noises import find_noise
 from lipbus.evaluation.runs import Plan, run_clip
 from lipbus.models.base.errors import InputError
-from lipbus.models.base.ticks import TICK_RATE, Posteriors
+from lipbus.models.base.ticks import MODALITIES, TICK_RATE, Sound
 from lipbus.models.language.grammar import Grammar
 from lipbus.models.language.scoring import count_errors, pair_up
 from lipbus.models.model_file import load_model
+from lipbus.models.pipeline import new_classifier, new_extractor, new_fuser
 from lipbus.models.recipe import read_recipe
 from lipbus.models.stages.decoder.cues import WordCues
-from lipbus.models.stages.fusion.gate import Cues
-from lipbus.models.stages.fusion.stage import speech_roots
 from lipbus.models.training.adapting.adapt import adapt
 from lipbus.models.training.aligning.english import english_spans
 from lipbus.models.training.augmenting.augmenter import plain
 from lipbus.models.training.augmenting.scenes import PADDING, Scene
 from lipbus.models.training.calibrating.folds import choose_folds
 from lipbus.models.training.calibrating.regression import Example, regress
-from lipbus.models.training.data.takes import Take
+from lipbus.models.training.data.takes import Take, waveform
 from lipbus.models.training.train import train
 
 
@@ -84,23 +83,22 @@ def test_a_sentence_is_held_out_with_all_its_takes_when_others_teach_its_words()
         assert {word for words in kept for word in words} == {"on", "off", "fan", "saw", "lamp"}
 
 
-def test_the_gate_trusts_whichever_stream_is_sure_and_familiar():
-    model = load_model("grid")
-    gate, n_units = model.fusion.gate, len(model.units)
+def test_the_gate_trusts_clean_sound_and_in_babble_the_lips(data):
+    model, babble = load_model("grid"), find_noise(str(data / "noise/babble.flac"), [])
 
-    def weight(good):
-        cues = Cues(gate.cues)
-        for tick in range(60):
-            sure = np.log(np.eye(n_units)[1 + tick] * 0.8 + 0.2 / n_units)
-            vague = np.log(np.eye(n_units)[1 + tick] * 0.05 + 0.95 / n_units)
-            sound = (sure, 0.9, -20 if tick else -60) if good == "audio" else (vague, 0.4, -20)
-            lips = (sure, 0.9, 1) if good == "video" else (vague, 0.4, 1)
-            both = Posteriors(0, "audio", *sound), Posteriors(0, "video", *lips)
-            now = cues.update(*both, speech_roots(sound[0]), speech_roots(lips[0]))
-        return gate.weight(now)
+    def weight(clip, snr):
+        """The sound's, in the middle of the sentence."""
+        sounds, frames = clip.open()
+        extractor, fuser = new_extractor(model, MODALITIES, 10**10), new_fuser(model)
+        ticks = extractor.push(Sound(0, babble.added_to(waveform(sounds), snr, 0), 16000))
+        ticks += [tick for frame in frames for tick in extractor.push(frame)]
+        posteriors = [each for m in MODALITIES for each in new_classifier(model, m).push_all(ticks)]
+        fused = [tick for each in posteriors for tick in fuser.push(each)]
+        return np.mean([tick.audio_weight for tick in fused[25:50]])
 
-    assert weight("video") < 0.4
-    assert weight("audio") > 0.6
+    clips = read_manifest(data / "grid/dev.csv")[:5]
+    assert np.mean([weight(clip, 60) for clip in clips]) > 0.6
+    assert np.mean([weight(clip, -5) for clip in clips]) < 0.4
 
 
 def test_the_rejector_learns_true_odds_and_drops_a_cue_that_points_the_wrong_way():

@@ -157,5 +157,5 @@ class Encoder(nn.Module):
         """Centres its features on that sound, and spreads each as widely as the last layer's."""
         features = self(mels, *self.new_state(len(mels)))[0][:, self.delay :]
         last, middle = features.flatten(0, 1).chunk(2, dim=1)
-        self.middle_centre += middle.mean(0) / self.middle_scale
-        self.middle_scale *= (last.var(0).mean() / (middle.var(0) + 1e-6)).sqrt()
+        self.middle_centre.add_(middle.mean(0) / self.middle_scale)
+        self.middle_scale.mul_((last.var(0).mean() / (middle.var(0) + 1e-6)).sqrt())
