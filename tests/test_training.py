@@ -71,6 +71,20 @@ def test_adapting_keeps_the_trained_kernel_and_calibrates_anew(data, jackson):
     assert not np.array_equal(new.audio.machine.calibration, jackson.audio.machine.calibration)
 
 
+def test_five_takes_by_one_person_teach_their_own_lips(data):
+    dev = {clip.path for clip in read_manifest(data / "grid/dev.csv")}
+    cut = [clip for clip in read_manifest(data / "grid/word-times.csv") if clip.speaker == "s1"]
+    taught, tested = [], []
+    for word in ("red", "white", "one", "green"):
+        taught += [c for c in cut if c.words == (word,) and c.path not in dev][:5]
+        tested += [c for c in cut if c.words == (word,) and c.path in dev][:10]
+    recipe = read_recipe("default")
+    recipe = replace(recipe, training=replace(recipe.training, ticks=10_000))
+    model = train(load_takes(taught, "face", recipe.area), recipe)
+    assert model.front_ends["video"].edge_weight == 1
+    assert word_error(model, tested, "video") <= 0.25
+
+
 def test_a_sentence_is_held_out_with_all_its_takes_when_others_teach_its_words():
     sentences = list(itertools.product(["on", "off"], ["fan", "saw", "lamp"]))
     takes = [Take(np.ones(1), np.ones(0), None, words) for words in sentences * 3]

@@ -94,6 +94,10 @@ class FrontEnd(Struct, kw_only=True, frozen=True, dict=True, tag_field="kind"):
     def checker(self) -> Checker:
         return lambda _, present: present
 
+    def for_one_person(self) -> Self:
+        """Before it is `fitted`: keeping what is personal, which a few takes cannot spare."""
+        return self
+
     def fitted(self, clips: Sequence[Block]) -> Self:
         """With all that it learns from unlabelled clips."""
         return self.recentred(clips)

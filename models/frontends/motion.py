@@ -21,8 +21,7 @@ from lipbus.models.frontends.scaled_context import ScaledContext, mean_squares
 
 N_COMPONENTS = 48
 """Of the flow, and as many of the edges."""
-EDGE_WEIGHT = 0.5
-"""Against the flow. Edges help with people who were recorded, and mislead with others."""
+OWN_TRUSTED_TICKS = 10
 STILL = 0.7
 """The context's floor, where the root mean square over all training clips is 1."""
 CHECK_PERCENTILE, CHECK_MARGIN = 10, 0.45
@@ -37,11 +36,17 @@ class Motion(EdgesAndFlow, kw_only=True, frozen=True, tag="motion"):
     """A tick's flow is divided by this power of its root mean square."""
     slow_flow: Annotated[float, Meta(gt=0)] = 0.06
     """Flow below about this, which is mostly noise, is not raised further."""
+    edge_weight: float = 0.5
+    """Against the flow. Edges help with people who were recorded, and mislead with others."""
 
     @classmethod
     def new(cls, settings: LipSettings) -> Self:
         plain = EdgesAndFlow.new(settings)
         return cls(context=ScaledContext.of(plain.context, STILL), area=plain.area)
+
+    def for_one_person(self) -> Self:
+        """Their edges count in full, and the running mean starts from their own look."""
+        return replace(self.with_context(trusted_ticks=OWN_TRUSTED_TICKS), edge_weight=1.0)
 
     def describe(self, crops: Floats, planes: Floats) -> Floats:
         planes = planes.copy()
@@ -57,12 +62,12 @@ class Motion(EdgesAndFlow, kw_only=True, frozen=True, tag="motion"):
             [context.rows(clip.features, clip.present, RunningMean(context)) for clip in clips]
         )
         parts = []
-        for planes, weight in (FLOW, 1), (EDGES, EDGE_WEIGHT):
+        for planes, weight in (FLOW, 1), (EDGES, self.edge_weight):
             own = np.zeros(changes.shape[1], bool)
             self.flow.planes(own)[0, planes] = True
             parts.append(np.zeros((changes.shape[1], N_COMPONENTS)))
             parts[-1][own] = weight * _components(changes[:, own])
-        reduction = np.hstack(parts) / np.sqrt((1 + EDGE_WEIGHT**2) / 2)
+        reduction = np.hstack(parts) / np.sqrt((1 + self.edge_weight**2) / 2)
         return centred.with_context(reduction=storable(reduction))
 
     def recentred(self, clips: Sequence[Block]) -> Self:

@@ -31,7 +31,7 @@ from lipbus.models.training.calibrating.calibrate import calibrate
 from lipbus.models.training.calibrating.folds import choose_folds
 from lipbus.models.training.calibrating.trials import run_trials
 from lipbus.models.training.data.front_ends import new_front_ends
-from lipbus.models.training.data.scarcity import Scarcity
+from lipbus.models.training.data.scarcity import Scarcity, is_one_sitting
 from lipbus.models.training.data.takes import Take
 from lipbus.models.training.enrolling.enrol import enrol, has_few_takes
 from lipbus.models.training.fitting.examples import Examples
@@ -69,6 +69,8 @@ def train(
     takes, lag = with_offset_removed(takes, roi)
     scarcity = Scarcity.of(takes) if recipe.training.augment else Scarcity()
     given, recipe = recipe, scarcity.broadened(recipe)
+    if is_one_sitting(takes):
+        front_ends = {modality: each.for_one_person() for modality, each in front_ends.items()}
 
     progress("Aligning the transcripts")
     clips = side_by_side(threads, partial(_plain_scene, front_ends), takes)

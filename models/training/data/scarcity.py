@@ -19,6 +19,11 @@ def is_crowd(takes: Sequence[Take]) -> bool:
     return n_speakers >= FEWEST_SPEAKERS and counts.total() <= FEW_TAKES * len(counts)
 
 
+def is_one_sitting(takes: Sequence[Take]) -> bool:
+    """Whether they are by one person, with up to about twice `FEW_TAKES` of each word."""
+    return len({take.speaker for take in takes}) == 1 and Scarcity.of(takes).degree >= 0.5
+
+
 class Scarcity(NamedTuple):
     """Everything that training does differently when takes are few."""
 
