@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from lipbus.clips.manifest import read_manifest
 from lipbus.evaluation.noises import find_noise
 from lipbus.models.base.threads import one_thread
-from lipbus.models.base.ticks import MODALITIES, Sound
+from lipbus.models.base.ticks import MODALITIES, Sound, tick_time
 from lipbus.models.frontends.timeline.grid import drain
 from lipbus.models.language.grammar import Grammar
 from lipbus.models.model_file import load_model
@@ -72,3 +72,17 @@ def test_lips_with_no_weight_do_not_vouch_for_a_vague_sound(model, clips, data):
         for streams in (MODALITIES, ["audio"])
     )
     assert seen <= unseen + 1 < len(noisy)
+
+
+def test_a_command_after_a_silence_gives_no_rejection_as_well(model, sentences):
+    """Searching it again by the sound alone passes through that silence a second time."""
+    kinds = []
+    for ticks in sentences:
+        lead = [tick._replace(time_ns=tick_time(n - 20)) for n, tick in enumerate([ticks[8]] * 20)]
+        pipeline = Pipeline(model)
+        with one_thread():
+            events = pipeline.classify(lead + ticks) + pipeline.flush()
+        kinds.append([event.type for event in events if event.type != "partial"])
+    with_a_final = [each for each in kinds if "final" in each]
+    assert len(with_a_final) >= 10
+    assert with_a_final == [["final"]] * len(with_a_final)

@@ -89,6 +89,8 @@ class Decoder:
                     continue
                 events += self._conclude(trail.history, path)
                 self._restart(path.spans[-1].stop)
+            elif is_again and trail.unsearched:
+                continue  # The silence before a sentence is no reason to give the sentence up.
             elif trail.role < Role.SILENCE_AFTER and self._is_stale():
                 events += self._give_up()
                 self._restart(len(trail.history) - self._endpointer.overlap)
