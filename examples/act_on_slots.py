@@ -7,6 +7,8 @@ import sys
 
 import lipbus
 
+if len(sys.argv) < 3:
+    sys.exit(__doc__)
 recognizer = lipbus.load(sys.argv[1])
 running: set[str] = set()
 for path in sys.argv[2:]:
