@@ -27,6 +27,7 @@ expect.set_options(timeout=30_000)
 MARKUP = "<img src=x onerror=alert(1)>"
 PHONE = {"width": 390, "height": 844}
 INKED = """all => all
+    .filter((c) => c.width && c.height)  // One that was drawn while hidden has no size yet.
     .filter((c) => c.getContext("2d").getImageData(0, 0, c.width, c.height).data.some(Boolean))
     .map((c) => c.id)"""
 HISS = np.random.default_rng(0).normal(0, 1e-3, 150 * 16000).astype(np.float32)
