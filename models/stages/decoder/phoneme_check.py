@@ -99,8 +99,10 @@ class PhonemeCheck(Struct, frozen=True):
     most_gap: float = 12.0
     near_ticks: int = 10
     """Speech this close to a sentence is part of the same utterance."""
+    least_speech: float = 0.5
+    """A tick that is no likelier than this to be speech is left out, lest doubts add up."""
     most_neighbours: float = 2.5
-    """Fewer ticks of it than this may be a breath, or the edge of a word."""
+    """Fewer ticks of speech than this may be a breath, or the edge of a word."""
     touching_ticks: int = 0
     """So many just before it count twice: the rest of a short word may hide in its first."""
     room_ticks: int = 60
@@ -229,7 +231,7 @@ class PhonemeCheck(Struct, frozen=True):
         if room_level < peak - (self.short_room_margin if is_short else self.room_margin):
             floor = max(floor, room_level + 1)
 
-        def speech(ticks: Sequence[Tick], floor: float, least: float = 0.5) -> float:
+        def speech(ticks: Sequence[Tick], floor: float, least: float = self.least_speech) -> float:
             """The sum of the ticks' probabilities of speech, where they are over `least`."""
             loud = [tick for tick in ticks if tick.level > floor and trail.is_after_command(tick)]
             own = [

@@ -154,8 +154,8 @@ class Encoder(nn.Module):
 
     @torch.no_grad()
     def standardise_middle(self, mels: Tensor) -> None:
-        """Centres its features on that sound, and spreads each as widely as the last layer's."""
+        """Once: centres them on that sound, and spreads each as widely as the last layer's."""
         features = self(mels, *self.new_state(len(mels)))[0][:, self.delay :]
         last, middle = features.flatten(0, 1).chunk(2, dim=1)
-        self.middle_centre.add_(middle.mean(0) / self.middle_scale)
-        self.middle_scale.mul_((last.var(0).mean() / (middle.var(0) + 1e-6)).sqrt())
+        self.middle_centre.copy_(middle.mean(0))
+        self.middle_scale.copy_((last.var(0).mean() / (middle.var(0) + 1e-6)).sqrt())
