@@ -4,6 +4,7 @@ Fusion makes something of any two streams. Here their own posteriors are set sid
 """
 
 import math
+from difflib import SequenceMatcher
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from lipbus.models.base.arrays import Floats
 from lipbus.models.language.units import SILENCE
 from lipbus.models.stages.decoder.cues import Evidence
 from lipbus.models.stages.decoder.logistic import Logistic
+from lipbus.models.stages.decoder.one_stream import search_alone
+from lipbus.models.stages.decoder.search import Path
 from lipbus.models.stages.decoder.trail import Trail
 
 
@@ -49,6 +52,10 @@ class LipCheck(Struct, frozen=True):
     """With this much there is no conflict. A long vowel agrees out of step too."""
     idle_weight: float = 0.9
     """Nor is there if the sound had this much of the weight, since the lips then did no harm."""
+    shared_words: float = 0.8
+    reach: Annotated[int, Meta(ge=0, le=60)] = 10
+    """Nor if, each searched alone within `reach` ticks of the sentence, the sound has all its words
+    and the lips this share of them. The picture is then only out of step."""
     most_speechiness: float = 4.0
     fewest_ticks: Annotated[int, Meta(ge=1)] = 4
     slack_ticks: Annotated[int, Meta(ge=0, le=30)] = 1
@@ -93,6 +100,15 @@ class LipCheck(Struct, frozen=True):
         """With no weight at all on the sound, the user has asked for it to be ignored."""
         is_possible = cues.overlap < self.agreed_overlap and 0 < audio_weight < self.idle_weight
         return max(self.conflict(cues), self.contradiction(cues)) if is_possible else 0.0
+
+    def is_out_of_step(self, trail: Trail, path: Path) -> bool:
+        """Whether both streams hold the sentence, though not at the same ticks."""
+        heard = search_alone(trail, path, "audio", self.reach, trail.search)
+        if heard is None or heard.words != path.words:
+            return False
+        seen = search_alone(trail, path, "video", self.reach, trail.search)
+        shared = SequenceMatcher(a=path.words, b=seen.words).ratio() if seen else 0
+        return shared >= self.shared_words
 
     def _synchrony(self, agreement: Floats) -> float:
         """`agreement` is the sound's ticks by the lips'."""

@@ -9,11 +9,11 @@ from msgspec import Meta, Struct
 
 from lipbus.models.base.arrays import Floats, Stored
 from lipbus.models.base.errors import InputError
-from lipbus.models.base.ticks import SILENT_LEVEL
 from lipbus.models.language.units import SILENCE
-from lipbus.models.stages.decoder.by_ear import by_ear
 from lipbus.models.stages.decoder.cues import Evidence, worst_run
 from lipbus.models.stages.decoder.logistic import Logistic
+from lipbus.models.stages.decoder.neighbours import NeighbourCheck, Neighbours
+from lipbus.models.stages.decoder.one_stream import by_ear
 from lipbus.models.stages.decoder.search import Path
 from lipbus.models.stages.decoder.trail import Tick, Trail
 from lipbus.models.stages.decoder.verifier import Claim, ClaimScales, Verifier, claim_of
@@ -46,15 +46,6 @@ class PartCues(NamedTuple):
     """A long sentence has more places to be unclear in."""
 
 
-class Neighbours(NamedTuple):
-    """How many ticks of the same voice there were, close to the sentence."""
-
-    before: float
-    after: float
-    lately: float
-    """In all the time that the room is judged by."""
-
-
 class InView(Struct, frozen=True):
     """With lips in view, the check counts only as far as the sound is this speaker's, and clear.
 
@@ -77,8 +68,6 @@ class InView(Struct, frozen=True):
     sure: float = 0.9
     reach: Annotated[int, Meta(ge=0, le=60)] = 8
     """A sentence that is less than `sure` is aligned to the sound alone, within so many ticks."""
-    lead: float = 3.0
-    """Nearby speech is the speaker's only where both streams put silence this far behind."""
 
 
 class PhonemeCheck(Struct, frozen=True):
@@ -97,32 +86,7 @@ class PhonemeCheck(Struct, frozen=True):
     claim_scales: ClaimScales = ClaimScales()
     voice: VoiceCheck | None = None
     most_gap: float = 12.0
-    near_ticks: int = 10
-    """Speech this close to a sentence is part of the same utterance."""
-    least_speech: float = 0.5
-    """A tick that is no likelier than this to be speech is left out, lest doubts add up."""
-    most_neighbours: float = 2.5
-    """Fewer ticks of speech than this may be a breath, or the edge of a word."""
-    touching_ticks: int = 0
-    """So many just before it count twice: the rest of a short word may hide in its first."""
-    room_ticks: int = 60
-    """The room is judged by this long before. If it was `room_margin` decibels quieter than the
-    sentence, what is no louder than the room is a television or other people."""
-    room_margin: float = 6.5
-    short_ticks: int = 30
-    short_room_margin: float = 10.0
-    """A sentence no longer than that needs this margin, or it may be the stressed word of talk."""
-    sure_speech: float = 0.9
-    sure_weight: float = 0.7
-    """After one, a tick this sure to be speech counts so much, even if no louder than the room.
-    The encoder follows the louder voice, and is seldom so sure of another just after it."""
-    talk_ticks: float = 12.0
-    talk_cost: float = 4.0
-    """So many ticks of talk lately lower the log odds by this much: it may be a pause in talk."""
-    scrap_ticks: int = 20
-    """A longer sentence pays less of that, being unlikely by chance. It may be a second try."""
-    faintest: float = 28.0
-    """A sound this many decibels below the sentence's loudest is not the same voice."""
+    neighbours: NeighbourCheck = NeighbourCheck()
     in_view: InView = InView()
     suffices: bool = False
     """Whether, as far as it is trusted, it stands in for the rejector's other regressions."""
@@ -192,20 +156,18 @@ class PhonemeCheck(Struct, frozen=True):
 
     def hear(self, trail: Trail, path: Path, evidence: Evidence) -> tuple[float, Neighbours]:
         """The probability that the sentence was said, and the speech around it."""
-        near = self.neighbours(trail, path, evidence)
+        near = self.neighbours.count(trail, path.spans, len(path.spans))
         chance = self.was_said(evidence, near)
-        is_alone = max(near.before, near.after) <= self.most_neighbours
+        is_alone = max(near.before, near.after) <= self.neighbours.most_ticks
         if evidence.motion is None or (is_alone and chance >= self.in_view.sure):
             return chance, near
         heard = by_ear(trail, path, evidence, self.in_view.reach)
-        near = self.neighbours(trail, path, heard)
+        near = self.neighbours.count(trail, [*path.spans, *heard.spans], len(path.spans))
         return max(chance, self.was_said(heard, near)), near
 
     def was_said(self, evidence: Evidence, neighbours: Neighbours) -> float:
         whole, parts = self.cues(evidence)
-        doubt = self.talk_cost * min(neighbours.lately / self.talk_ticks, 1)
-        doubt *= min(self.scrap_ticks / len(evidence.spoken), 1)
-        chance = self.whole(whole, -doubt)
+        chance = self.whole(whole, -self.neighbours.doubt(neighbours, len(evidence.spoken)))
         if self.verifier:
             claim = self.claim(evidence)
             chance *= self.verifier(claim) * (
@@ -217,40 +179,6 @@ class PhonemeCheck(Struct, frozen=True):
             return chance
         return 1 - (1 - chance) * float(
             np.interp(evidence.audio_weight, self.in_view.gap_weight, [0, 1])
-        )
-
-    def neighbours(self, trail: Trail, path: Path, heard: Evidence) -> Neighbours:
-        """Beyond the sentence, both as the path has it and as it was `heard`."""
-        spans = [*path.spans, *heard.spans]
-        first, last = min(span.start for span in spans), max(span.stop for span in spans)
-        earlier, peak = trail.before(first), max(tick.level for tick in trail.ticks[first:last])
-        room = [tick.level for tick in earlier[-self.room_ticks : -self.near_ticks]]
-        room_level = float(np.percentile(room, 98)) if room else SILENT_LEVEL
-        floor = faintest = peak - self.faintest
-        is_short = last - first <= self.short_ticks
-        if room_level < peak - (self.short_room_margin if is_short else self.room_margin):
-            floor = max(floor, room_level + 1)
-
-        def speech(ticks: Sequence[Tick], floor: float, least: float = self.least_speech) -> float:
-            """The sum of the ticks' probabilities of speech, where they are over `least`."""
-            loud = [tick for tick in ticks if tick.level > floor and trail.is_after_command(tick)]
-            own = [
-                tick
-                for tick in loud
-                if tick.motion is None or tick.scores[SILENCE] < -self.in_view.lead
-            ]
-            chances = 1 - np.exp(self._log_posteriors(own)[:, SILENCE])
-            return float(chances[chances > least].sum())
-
-        after = trail.ticks[last : len(trail.history)][: self.near_ticks]
-        sure = self.sure_weight * speech(after, faintest, self.sure_speech) if is_short else 0
-        before = earlier[-self.near_ticks :]
-        if len(path.spans) > 1:  # A word said alone often begins with a hum or a hiss.
-            before += earlier[::-1][: self.touching_ticks]
-        return Neighbours(
-            speech(before, floor),
-            max(speech(after, floor), sure),
-            speech(earlier[-self.room_ticks :], floor),
         )
 
     def _log_posteriors(self, ticks: Sequence[Tick]) -> Floats:

@@ -84,13 +84,13 @@ class Rejector(Struct, frozen=True):
             chances[NO_VOICE] = 1 - trust * (1 - self.phonemes.was_a_voice(evidence))
             if self.phonemes.suffices:
                 chances[POOR_MATCH] += trust * (1 - chances[POOR_MATCH])
-            if trust * near.before > self.phonemes.most_neighbours:
+            if trust * near.before > self.phonemes.neighbours.most_ticks:
                 chances = {SPEECH_BEFORE: 0.0} | chances
-            runs_on = trust * near.after > self.phonemes.most_neighbours
+            runs_on = trust * near.after > self.phonemes.neighbours.most_ticks
         for _, start, stop in evidence.spans:
             if sum(tick.is_missing for tick in trail.ticks[start:stop]) > (stop - start) / 2:
                 chances[UNHEARD_WORD] = 0.0
-        if reason := self._objection_of_lips(trail, evidence):
+        if reason := self._objection_of_lips(trail, path, evidence):
             chances = {reason: 0.0} | chances
         words_right = [self.word(cues) for cues in evidence.words]
         verdict = Verdict(math.prod(chances.values()), words_right, runs_on=runs_on)
@@ -100,12 +100,13 @@ class Rejector(Struct, frozen=True):
             return verdict._replace(reason=SPEECH_AFTER if is_scrap else reason)
         return verdict._replace(reason=UNSURE if verdict.confidence < self.min_confidence else "")
 
-    def _objection_of_lips(self, trail: Trail, evidence: Evidence) -> str:
+    def _objection_of_lips(self, trail: Trail, path: Path, evidence: Evidence) -> str:
         if evidence.motion is not None and evidence.motion < self.still_motion:
             return STILL_LIPS
         if cues := self.lips.cues(trail, evidence):
             if self.lips.speaking(cues) < EVEN_ODDS:
                 return OTHER_SPEAKER
-            if self.lips.chance_of_conflict(cues, evidence.audio_weight) > EVEN_ODDS:
+            conflict = self.lips.chance_of_conflict(cues, evidence.audio_weight)
+            if conflict > EVEN_ODDS and not self.lips.is_out_of_step(trail, path):
                 return CONFLICT
         return ""

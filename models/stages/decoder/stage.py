@@ -78,24 +78,22 @@ class Decoder:
     def _catch_up(self, spare: int = 0) -> list[Event]:
         """The last `spare` ticks are padding, which only a sentence under way has need of."""
         trail, every, events = self._trail, self._endpointer.partial_every, []
-        is_again = False
         while trail.unsearched:
             if trail.role == Role.SILENCE_BEFORE and trail.unsearched < spare:
                 break
             trail.advance()
-            if path := self._endpointer.finished(trail):
-                if self._needs_no_lips(path) and trail.forget_lips():
-                    is_again = True
-                    continue
+            path = self._endpointer.finished(trail)
+            if path and self._needs_no_lips(path):
+                trail.forget_lips()
+                path = self._endpointer.finished(trail)
+            if path:
                 events += self._conclude(trail.history, path)
                 self._restart(path.spans[-1].stop)
-            elif is_again and trail.unsearched:
-                continue  # The silence before a sentence is no reason to give the sentence up.
             elif trail.role < Role.SILENCE_AFTER and self._is_stale():
                 events += self._give_up()
                 self._restart(len(trail.history) - self._endpointer.overlap)
             elif trail.role in (Role.WORD, Role.PAUSE) and len(trail.history) % every == 0:
-                events += [] if is_again else self._report_progress(trail.best_path())
+                events += self._report_progress(trail.best_path())
         return events
 
     def _needs_no_lips(self, path: Path) -> bool:

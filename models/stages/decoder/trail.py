@@ -7,7 +7,7 @@ import numpy as np
 
 from lipbus.models.base.arrays import Floats
 from lipbus.models.base.errors import InputError
-from lipbus.models.base.ticks import SILENT_LEVEL, Likelihoods
+from lipbus.models.base.ticks import MODALITIES, SILENT_LEVEL, Likelihoods, Modality
 from lipbus.models.language.units import SILENCE
 from lipbus.models.stages.decoder.search import FREE_SPEECH, GARBAGE, Path, Role, Search
 from lipbus.models.stages.decoder.viterbi import Tokens
@@ -76,24 +76,23 @@ class Trail:
         for _ in range(count):
             self.add(Likelihoods(last.time_ns, None, last.audio_weight, None))
 
-    def forget_lips(self) -> bool:
-        """Score each tick by its sound alone, and search afresh; or say that this changes none."""
-        if all(tick.streams is None or tick.audio_weight == 1 for tick in self.ticks):
-            return False
-        fused, self.ticks = self.ticks, []
+    def forget_lips(self) -> None:
+        """Score each tick by its sound alone, and search afresh as far as before."""
+        fused, searched, self.ticks = self.ticks, len(self.history), []
         for tick in fused:
-            self.add_heard(tick)
+            self.add_alone(tick, "audio")
         self.restart(0)
-        return True
+        for _ in range(searched):
+            self.advance()
 
-    def add_heard(self, tick: Tick) -> None:
-        """Add a tick of this or another trail, with all the weight on its sound if it has both."""
+    def add_alone(self, tick: Tick, modality: Modality) -> None:
+        """Add a tick of this or another trail, with all the weight on one stream if it has both."""
         if tick.streams is None:
             self.ticks.append(tick)
         else:
-            sound = tick.streams[0] - self.search.units.log_priors
+            scores = tick.streams[MODALITIES.index(modality)] - self.search.units.log_priors
             rest = tick.motion, tick.level, tick.phonemes, tick.streams
-            self.add(Likelihoods(tick.time_ns, sound, 1.0, *rest))
+            self.add(Likelihoods(tick.time_ns, scores, float(modality == "audio"), *rest))
 
     def restart(self, start: int) -> None:
         """Forget the ticks before `start`, and search those after it afresh."""

@@ -61,9 +61,7 @@ def assemble(
     svm = Machine(None, storable(weights), bias, "softmax", np.array([1, 0, LOG_DOUBT], np.float32))
     units = _units(criterion)
     same_phoneme = (PHONEME_OF[:, None] == PHONEME_OF).astype(np.float32)
-    check = PhonemeCheck(
-        same_phoneme, units.log_priors, voice=VoiceCheck(), touching_ticks=2, suffices=True
-    )
+    check = PhonemeCheck(same_phoneme, units.log_priors, voice=VoiceCheck(), suffices=True)
     recipe = Recipe(
         PRETRAINED, sound=SoundSettings(PRETRAINED), classifier=ClassifierSettings(kernel="linear")
     )
