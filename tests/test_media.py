@@ -12,6 +12,7 @@ from support import TALKER_MODEL, Running, events, ffmpeg, finals, texts
 from support import lipbus as command
 
 import lipbus
+from lipbus.nodes.camera import Camera
 from lipbus.nodes.media.files import Media
 from lipbus.nodes.media.frames import Mixer, mix_down
 
@@ -94,6 +95,11 @@ def test_a_file_cut_short_gives_what_it_holds_and_then_an_error(paths, said, tmp
     done = command("transcribe", path, *MODEL, status=1)
     assert said[1] in done.stdout
     assert "cannot read all of" in done.stderr
+    read, played = [], []
+    for frames, source in (read, Media(path).pictures()), (played, Camera().from_file(Media(path))):
+        with pytest.raises(lipbus.InputError, match="cannot read all of"):
+            frames.extend(source)
+    assert [time_ns for time_ns, _ in played] == [frame.time_ns for frame in read]
 
 
 @pytest.mark.parametrize("codec", [["mjpeg"], ["mpeg4", "-bf", 2], ["libx264"]])
