@@ -150,6 +150,16 @@ def test_lips_that_mouth_another_sentence_give_no_wrong_command(model, said):
     assert not [each for each in found if each.split()[0] in ("bin", "lay", "place", "set")]
 
 
+def test_a_picture_that_slips_out_of_step_within_a_sentence_is_no_conflict(model, said):
+    """The offset that fusion finds is one for the whole stream, so it cannot follow this."""
+    right = 0
+    for number in range(12):
+        words, samples, pictures = said("train", number)
+        slipped = [*pictures[4:38], *pictures[37:38] * 8, *pictures[38:71]]
+        right += outcomes(model, samples, slipped) == [words]
+    assert right >= 10
+
+
 def test_a_voice_is_refused_over_lips_that_move_but_do_not_speak(model, said):
     rejector = replace(model.decoder.rejector, still_motion=0)
     model, found = replace(model, decoder=replace(model.decoder, rejector=rejector)), []

@@ -10,6 +10,7 @@ from sklearn.metrics import hinge_loss
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
+from lipbus.models.base.arrays import STREAM_TICKS, product
 from lipbus.models.frontends.context import Context, RunningMean
 from lipbus.models.frontends.front_end import Block
 from lipbus.models.recipe import ClassifierSettings
@@ -124,3 +125,14 @@ def test_the_discriminants_are_scikit_learns():
     _, directions, _ = discriminants(table, table.starts[0] + balanced, LABELS[balanced], 10, 5, 0)
     oracle = LinearDiscriminantAnalysis(solver="eigen").fit(rows[balanced], LABELS[balanced])
     np.testing.assert_allclose(np.abs(directions), np.abs(oracle.scalings_[:, :5]), atol=0.01)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (400, 96), (768, 79), (128, 3000), (3000, 210)])
+def test_a_rows_product_is_the_same_in_any_company(shape):
+    random = np.random.default_rng(0)
+    matrix = random.standard_normal(shape, np.float32)
+    rows = random.standard_normal((STREAM_TICKS, shape[0]), np.float32)
+    whole = product(rows, matrix)
+    np.testing.assert_allclose(whole, rows.astype(float) @ matrix, atol=1e-3)
+    for start, stop in [(0, 0), (0, 1), (1, 4), (2, 9), (7, 64)]:
+        assert np.array_equal(product(rows[start:stop], matrix), whole[start:stop])
