@@ -9,6 +9,7 @@ from msgspec import Meta, Struct, field
 from lipbus.models.base.arrays import Flags, Floats, Ints, Stored, product
 
 Tap = Annotated[int, Meta(gt=-100, lt=100)]
+TRUSTED_TICKS = 10
 
 
 class Context(Struct, frozen=True, dict=True):
@@ -18,7 +19,7 @@ class Context(Struct, frozen=True, dict=True):
     """The time constant, in ticks, of a running mean that is taken off; with 0 it never moves."""
     typical: Stored = field(default_factory=lambda: np.zeros(0, np.float32))
     """Where the running mean starts: one value a feature."""
-    trusted_ticks: Annotated[int, Meta(ge=0)] = 10
+    trusted_ticks: Annotated[int, Meta(ge=0)] = TRUSTED_TICKS
     """How many ticks of evidence `typical` counts for at the start of a stream."""
     levelled: bool = False
     """Whether to divide by the first feature's size over the taps, which takes out the gain."""

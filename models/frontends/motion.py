@@ -13,7 +13,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from lipbus.models.base.arrays import Floats, storable
-from lipbus.models.frontends.context import RunningMean
+from lipbus.models.frontends.context import TRUSTED_TICKS, RunningMean
 from lipbus.models.frontends.edges_and_flow import WHITENING, EdgesAndFlow
 from lipbus.models.frontends.flow import EDGES, FLOW
 from lipbus.models.frontends.front_end import Block, LipSettings, all_present
@@ -21,7 +21,6 @@ from lipbus.models.frontends.scaled_context import ScaledContext, mean_squares
 
 N_COMPONENTS = 48
 """Of the flow, and as many of the edges."""
-OWN_TRUSTED_TICKS = 10
 STILL = 0.7
 """The context's floor, where the root mean square over all training clips is 1."""
 CHECK_PERCENTILE, CHECK_MARGIN = 10, 0.45
@@ -46,7 +45,7 @@ class Motion(EdgesAndFlow, kw_only=True, frozen=True, tag="motion"):
 
     def for_one_person(self) -> Self:
         """Their edges count in full, and the running mean starts from their own look."""
-        return replace(self.with_context(trusted_ticks=OWN_TRUSTED_TICKS), edge_weight=1.0)
+        return replace(self.with_context(trusted_ticks=TRUSTED_TICKS), edge_weight=1.0)
 
     def describe(self, crops: Floats, planes: Floats) -> Floats:
         planes = planes.copy()

@@ -31,7 +31,7 @@ from lipbus.models.training.calibrating.calibrate import calibrate
 from lipbus.models.training.calibrating.folds import choose_folds
 from lipbus.models.training.calibrating.trials import run_trials
 from lipbus.models.training.data.front_ends import new_front_ends
-from lipbus.models.training.data.scarcity import Scarcity, is_one_sitting
+from lipbus.models.training.data.scarcity import Scarcity
 from lipbus.models.training.data.takes import Take
 from lipbus.models.training.enrolling.enrol import enrol, has_few_takes
 from lipbus.models.training.fitting.examples import Examples
@@ -41,6 +41,7 @@ from lipbus.models.training.fitting.tasks import Tasks, side_by_side
 TRUSTED_WEIGHTS = (0.5, 0.7)
 """As `InView.weight`. Taught lips need only half the weight to follow their talker through
 another's speech, and the phonemes heard then are partly the other's."""
+SEARCH = SearchSettings(sure_silence=2.5)
 LAG_EVIDENCE = 3.0
 """Taught lips are sharp enough to follow another talker who says one of the same words a moment
 apart. One word gives less than this."""
@@ -67,10 +68,11 @@ def train(
     pretrained = pretrained if "audio" in front_ends else None
     phonemes = pretrained.streams["audio"].phonemes if pretrained else None
     takes, lag = with_offset_removed(takes, roi)
-    scarcity = Scarcity.of(takes) if recipe.training.augment else Scarcity()
-    given, recipe = recipe, scarcity.broadened(recipe)
-    if is_one_sitting(takes):
+    scarcity = Scarcity.of(takes)
+    if scarcity.is_one_sitting:
         front_ends = {modality: each.for_one_person() for modality, each in front_ends.items()}
+    scarcity = scarcity if recipe.training.augment else Scarcity()
+    given, recipe = recipe, scarcity.broadened(recipe)
 
     progress("Aligning the transcripts")
     clips = side_by_side(threads, partial(_plain_scene, front_ends), takes)
@@ -79,7 +81,7 @@ def train(
         units, labels, front_ends = label(
             takes, recipe, front_ends, lexicon, grammar, seed, clips, pretrained
         )
-    Search(units, grammar, SearchSettings())  # A grammar that cannot work is refused early.
+    Search(units, grammar, SEARCH)  # A grammar that cannot work is refused early.
 
     groups = {modality: [front_end] for modality, front_end in front_ends.items()}
     if recipe.fusion == "feature":
@@ -165,7 +167,7 @@ def _decoder(pretrained: Model | None, sound: Fits | None) -> DecoderModel:
     """A model that hears phonemes checks its sentences against them, as the pretrained one does."""
     check = pretrained and pretrained.decoder.rejector.phonemes
     if not (pretrained and check and sound) or sound.phonemes_of_units is None:
-        return DecoderModel()
+        return DecoderModel(SEARCH)
     in_view = replace(check.in_view, weight=TRUSTED_WEIGHTS, gap_weight=TRUSTED_WEIGHTS)
     check = replace(
         check,
@@ -176,4 +178,4 @@ def _decoder(pretrained: Model | None, sound: Fits | None) -> DecoderModel:
         suffices=False,
     )
     rejector = Rejector(phonemes=check)
-    return DecoderModel(endpointer=pretrained.decoder.endpointer, rejector=rejector)
+    return DecoderModel(SEARCH, pretrained.decoder.endpointer, rejector)

@@ -73,7 +73,9 @@ class Aligner:
         self._streams = []
         self._modalities = [front_end.modality for front_end in front_ends]
         for front_end in front_ends:
-            context = replace(front_end.context, taps=[-1, 0, 1], mixing=None)
+            # A row that comes late has waited to hear its neighbours.
+            taps = [0] if front_end.delay else [-1, 0, 1]
+            context = replace(front_end.context, taps=taps, mixing=None)
             clips = [each[front_end.modality] for each in plain]
             table = Table(context, [(clip, RunningMean(context)) for clip in clips])
             self._streams.append((table, [clip.present for clip in clips]))

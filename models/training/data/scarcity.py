@@ -19,21 +19,19 @@ def is_crowd(takes: Sequence[Take]) -> bool:
     return n_speakers >= FEWEST_SPEAKERS and counts.total() <= FEW_TAKES * len(counts)
 
 
-def is_one_sitting(takes: Sequence[Take]) -> bool:
-    """Whether they are by one person, with up to about twice `FEW_TAKES` of each word."""
-    return len({take.speaker for take in takes}) == 1 and Scarcity.of(takes).degree >= 0.5
-
-
 class Scarcity(NamedTuple):
     """Everything that training does differently when takes are few."""
 
     degree: float = 0.0
     """1 with `FEW_TAKES` of each word or fewer, falling towards 0 with more."""
+    is_one_sitting: bool = False
+    """Whether they are by one person, with up to about twice `FEW_TAKES` of each word."""
 
     @classmethod
     def of(cls, takes: Sequence[Take]) -> "Scarcity":
         counts = Counter(word for take in takes for word in take.words)
-        return cls(min(1.0, FEW_TAKES * len(counts) / counts.total()))
+        degree = min(1.0, FEW_TAKES * len(counts) / counts.total())
+        return cls(degree, degree >= 0.5 and len({take.speaker for take in takes}) == 1)
 
     def broadened(self, recipe: Recipe) -> Recipe:
         """With a wider kernel, and longer states, each of which then has more examples."""
