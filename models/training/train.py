@@ -91,21 +91,26 @@ def train(
     bank = noise.bank(random, speech) if "audio" in front_ends else []
     folds = choose_folds(random, takes, labels)
     tasks = Tasks(progress, threads)
+    examples: dict[Modality, Examples] = {}
+    fits: dict[Modality, Fits] = {}
 
-    def vary(modality: Modality, augmenter: Augmenter) -> Examples:
-        step = partial(tasks.step, modality)
-        return Examples(augmenter, groups[modality], takes, labels, step, clips=clips)
-
-    augmenters = [Augmenter(recipe, each, bank, scarcity) for each in random.spawn(len(groups))]
-    examples = dict(zip(groups, tasks.run(vary, groups, augmenters), strict=True))
-
-    def fit(modality: Modality) -> Fits:
+    def fit(modality: Modality) -> None:
         lent = phonemes if [each.modality for each in groups[modality]] == ["audio"] else None
         left_out, step = [fold.left_out for fold in folds], partial(tasks.step, modality)
-        return fit_with_trials(examples.pop(modality), units.symbols, left_out, lent, step)
+        varied = examples.pop(modality)
+        fits[modality] = fit_with_trials(varied, units.symbols, left_out, lent, step)
 
-    # One after the other, each with every thread, since the lips' fit is much the longer.
-    fits = {modality: tasks.run(fit, [modality])[0] for modality in groups}
+    def vary(modality: Modality, augmenter: Augmenter) -> None:
+        step = partial(tasks.step, modality)
+        examples[modality] = Examples(augmenter, groups[modality], takes, labels, step, clips=clips)
+        if modality != last:
+            fit(modality)
+
+    # The sound is fitted while the lips are still being varied. Their fit then has every thread.
+    *_, last = groups
+    augmenters = [Augmenter(recipe, each, bank, scarcity) for each in random.spawn(len(groups))]
+    tasks.run(vary, groups, augmenters)
+    tasks.run(fit, [last])
     if recipe.classifier.loss == "smooth-hinge":  # Exact SVMs see every unit equally often.
         counts = sum(each.counts for each in fits.values()) + 1
         priors = np.log(counts / np.sum(counts)) * recipe.words.prior_scale

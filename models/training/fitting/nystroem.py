@@ -146,11 +146,12 @@ def descend(
         tick()
         batch = random.integers(len(rows), size=BATCH)
         similarities = start.kernel_map(rows[batch]) if start.kernel_map else rows[batch]
-        similarities -= mean
         wanted = targets[batch].toarray().astype(np.float32)
-        scores = similarities @ weights + bias + margins[wanted.argmax(axis=1)]
+        # The mean is taken off the small products, which saves a pass over the similarities.
+        scores = similarities @ weights + (bias - mean @ weights) + margins[wanted.argmax(axis=1)]
         errors = (np.exp(np.maximum(log_softmax(scores), -30)) - wanted) / BATCH
-        slope = inverse @ (similarities.T @ errors) + pull * (weights - start.weights)
+        gradient = similarities.T @ errors - np.outer(mean, errors.sum(axis=0))
+        slope = inverse @ gradient + pull * (weights - start.weights)
         drift = MOMENTUM * drift + paces * slope
         bias_slope = errors.sum(axis=0) + pull * (bias - first_bias)
         bias_drift = MOMENTUM * bias_drift + paces * bias_slope
