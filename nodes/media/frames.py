@@ -143,5 +143,7 @@ def upright_grey(frame: av.VideoFrame, pixel_shape: float, orientation: Orientat
     pixels = shrink(rows.reshape(frame.height, plane.line_size)[:, : frame.width])
     if 0.02 < abs(pixel_shape - 1) < 2 and pixels.shape[1] * pixel_shape >= 1:
         pixels = cv2.resize(pixels, None, fx=pixel_shape, fy=1)
+    if not any(orientation):
+        return pixels  # Its rows may lie apart, which OpenCV takes without a copy.
     pixels = pixels.T if orientation.is_sideways else pixels
     return np.ascontiguousarray(pixels[::-1] if orientation.is_upside_down else pixels)
