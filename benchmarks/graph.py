@@ -196,7 +196,7 @@ def _finals(output: str) -> list[str]:
 
 
 def streams() -> list[Row]:
-    return [CROWD, _crowd("grid", 12)]
+    return [CROWD, *(_crowd("grid", count) for count in (8, 12))]
 
 
 def streams_by_sound() -> list[Row]:

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,6 +25,8 @@ from common import (
 from lipbus.clips.manifest import Clip
 from lipbus.evaluation.noises import find_noise
 from lipbus.evaluation.results import table
+
+TIMED = ["quiet", "babble"]
 
 
 def peer(name: str, grammar: Path, clips: Sequence[Clip]) -> Measured:
@@ -56,6 +59,7 @@ def in_noise(clips: Sequence[Clip], name: str) -> list[Clip]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clips", type=int, default=150)
+    parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
     model, dev = s1_model(), grid("dev")[: options.clips]
     conditions = {"quiet": dev} | {name: in_noise(dev, name) for name in noises()}
@@ -65,10 +69,14 @@ if __name__ == "__main__":
         "english": lambda clips: transcribe("english", clips, "--grammar", GRAMMAR),
         "PocketSphinx": lambda clips: peer("pocketsphinx", GRAMMAR, clips),
     }
+    # The systems take turns, since a machine's speed drifts. Other work only adds to a cost.
+    runs: dict[tuple[str, str], list[Measured]] = defaultdict(list)
+    for name in [*conditions, *TIMED * (options.rounds - 1)]:
+        for system, run in systems.items():
+            runs[system, name].append(run(conditions[name]))
     rows = []
-    for system, run in systems.items():
-        runs = {name: run(clips) for name, clips in conditions.items()}
-        errors = [word_error(conditions[name], each.output) for name, each in runs.items()]
-        seconds = [round(runs[name].cpu_seconds, 1) for name in ("quiet", "babble")]
-        rows.append([system, *errors, *seconds])
+    for system in systems:
+        errors = [word_error(conditions[name], runs[system, name][0].output) for name in conditions]
+        seconds = [min(each.cpu_seconds for each in runs[system, name]) for name in TIMED]
+        rows.append([system, *errors, *(round(each, 1) for each in seconds)])
     print(table(["word error, %", *conditions, "CPU s, quiet", "CPU s, babble"], rows))
