@@ -88,4 +88,4 @@ class NeighbourCheck(Struct, frozen=True):
         is_own = tick.motion is None or tick.scores[SILENCE] < -self.lead
         if tick.phonemes is None or not is_own:
             return 0.0
-        return 1 - math.exp(tick.phonemes[SILENCE])
+        return 1 - math.exp(min(tick.phonemes[SILENCE], 0))

@@ -73,7 +73,7 @@ class Aligner:
         self._streams = []
         self._modalities = [front_end.modality for front_end in front_ends]
         for front_end in front_ends:
-            # A row that comes late has waited to hear its neighbours.
+            # Rows that come late, as the speech encoder's do, already hold their neighbours.
             taps = [0] if front_end.delay else [-1, 0, 1]
             context = replace(front_end.context, taps=taps, mixing=None)
             clips = [each[front_end.modality] for each in plain]
